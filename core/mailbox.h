@@ -1,0 +1,40 @@
+/* How other threads reach a reactor. Letters are embedded in what they are about, so posting cannot
+ * fail, and a mailbox is bounded by the number of those things. */
+#ifndef CORE_MAILBOX_H
+#define CORE_MAILBOX_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "core/list.h"
+
+struct letter {
+    struct link link;
+    void (*open)(struct letter *letter); /* runs on the receiving thread; may free the letter */
+};
+
+struct mailbox {
+    pthread_mutex_t lock; /* guards `letters` and their links; nothing is locked under it */
+    struct list letters;
+    atomic_size_t count;
+    bool rung; /* the bell has been rung since the last delivery began */
+    int bell;  /* an eventfd, readable once a letter waits */
+};
+
+bool mailbox_init(struct mailbox *mailbox);
+void mailbox_free(struct mailbox *mailbox);
+
+/* Any thread. A letter that is already waiting stays where it is. The owner, which looks before it
+ * sleeps, need not `ring`. */
+void mailbox_post(struct mailbox *mailbox, struct letter *letter, bool ring);
+
+/* The rest is for the owning thread. */
+void mailbox_withdraw(struct mailbox *mailbox, struct letter *letter);
+/* Opens the letters that were waiting when it was called. */
+void mailbox_deliver(struct mailbox *mailbox);
+
+static inline bool mailbox_has_letters(const struct mailbox *mailbox) {
+    return atomic_load_explicit(&mailbox->count, memory_order_relaxed) > 0;
+}
+
+#endif

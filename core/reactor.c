@@ -1,0 +1,123 @@
+#include "core/reactor.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+#include "core/clock.h"
+
+static _Thread_local const struct reactor *running;
+
+bool reactor_is_mine(const struct reactor *reactor) {
+    return !running || running == reactor;
+}
+
+static void on_bell(evutil_socket_t bell, short what, void *argument) {
+    (void)what;
+    struct reactor *reactor = argument;
+    eventfd_t rings;
+    eventfd_read(bell, &rings);
+    reactor_note(reactor, "mailbox");
+    mailbox_deliver(&reactor->mailbox);
+}
+
+static struct event_base *new_base(void) {
+    struct event_config *config = event_config_new();
+    if (!config)
+        return NULL;
+    event_config_require_features(config, EV_FEATURE_ET | EV_FEATURE_EARLY_CLOSE);
+    event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
+    struct event_base *base = event_base_new_with_config(config);
+    event_config_free(config);
+    return base;
+}
+
+bool reactor_init(struct reactor *reactor) {
+    *reactor = (struct reactor){.activity = "start"};
+    list_init(&reactor->tasks);
+    if (!mailbox_init(&reactor->mailbox) || !(reactor->base = new_base()))
+        return false;
+    event_assign(&reactor->bell, reactor->base, reactor->mailbox.bell, EV_READ | EV_PERSIST,
+                 on_bell, reactor);
+    reactor->scratch = malloc(REACTOR_SCRATCH_SIZE);
+    return reactor->scratch && event_add(&reactor->bell, NULL) == 0;
+}
+
+void reactor_free(struct reactor *reactor) {
+    if (reactor->base) {
+        event_del(&reactor->bell);
+        event_base_free(reactor->base);
+    }
+    mailbox_free(&reactor->mailbox);
+    free(reactor->scratch);
+}
+
+int64_t reactor_now(struct reactor *reactor) {
+    if (!counter_get(&reactor->awake_since))
+        counter_set(&reactor->awake_since, (uint64_t)clock_microseconds(CLOCK_MONOTONIC));
+    return (int64_t)(counter_get(&reactor->awake_since) / 1000);
+}
+
+void reactor_note(struct reactor *reactor, const char *activity) {
+    assert(reactor_is_mine(reactor));
+    reactor_now(reactor);
+    atomic_store_explicit(&reactor->activity, activity, memory_order_relaxed);
+}
+
+static void run_letters_and_tasks(struct reactor *reactor) {
+    if (mailbox_has_letters(&reactor->mailbox)) {
+        reactor_note(reactor, "mailbox");
+        mailbox_deliver(&reactor->mailbox);
+    }
+    struct list due;
+    list_init(&due);
+    list_take_all(&due, &reactor->tasks);
+    for (struct link *link; (link = list_shift(&due));) {
+        struct task *task = OWNER_OF(link, struct task, link);
+        reactor_note(reactor, "task");
+        task->run(task);
+    }
+}
+
+static void end_pass(struct reactor *reactor) {
+    uint64_t began = counter_get(&reactor->awake_since);
+    if (began)
+        counter_add(&reactor->busy_microseconds,
+                    (uint64_t)clock_microseconds(CLOCK_MONOTONIC) - began);
+    counter_set(&reactor->awake_since, 0);
+}
+
+static bool has_work(const struct reactor *reactor) {
+    return !list_is_empty(&reactor->tasks) || mailbox_has_letters(&reactor->mailbox);
+}
+
+void reactor_run(struct reactor *reactor) {
+    running = reactor;
+    while (!reactor->stopping) {
+        end_pass(reactor);
+        event_base_loop(reactor->base, EVLOOP_ONCE | (has_work(reactor) ? EVLOOP_NONBLOCK : 0));
+        run_letters_and_tasks(reactor);
+    }
+    end_pass(reactor);
+    reactor->stopping = false;
+    running = NULL;
+}
+
+void reactor_stop(struct reactor *reactor) {
+    assert(reactor_is_mine(reactor));
+    reactor->stopping = true;
+}
+
+void reactor_drain(struct reactor *reactor) {
+    while (has_work(reactor))
+        run_letters_and_tasks(reactor);
+}
+
+void reactor_post(struct reactor *reactor, struct letter *letter) {
+    mailbox_post(&reactor->mailbox, letter, running != reactor);
+}
+
+void reactor_withdraw(struct reactor *reactor, struct letter *letter) {
+    assert(reactor_is_mine(reactor));
+    mailbox_withdraw(&reactor->mailbox, letter);
+}

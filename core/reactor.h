@@ -1,0 +1,71 @@
+/* One thread's event loop. Unless a function says otherwise, only that thread may call it (or any
+ * single thread, while the loop is not running).
+ *
+ * A state machine that waits for something hands it a task. The other side schedules the task and
+ * never calls back directly, so no machine is entered twice or freed beneath its own feet. */
+#ifndef CORE_REACTOR_H
+#define CORE_REACTOR_H
+
+#include <event2/event.h>
+#include <event2/event_struct.h>
+
+#include "core/counter.h"
+#include "core/list.h"
+#include "core/mailbox.h"
+
+#define REACTOR_SCRATCH_SIZE (256 * KIB)
+
+struct task {
+    struct link link;
+    void (*run)(struct task *task);
+};
+
+struct reactor {
+    struct event_base *base;
+    struct mailbox mailbox;
+    struct event bell;
+    struct list tasks;
+    char *scratch; /* REACTOR_SCRATCH_SIZE bytes, for use until control returns to the loop */
+    bool stopping;
+
+    /* Written here and read by other threads. */
+    struct counter awake_since;       /* steady microseconds; 0 while it sleeps */
+    struct counter busy_microseconds; /* in all */
+    const char *_Atomic activity;     /* a string constant that names the stage being run */
+};
+
+/* False if memory or descriptors ran out; reactor_free is then still due. */
+bool reactor_init(struct reactor *reactor);
+void reactor_free(struct reactor *reactor);
+
+/* Runs the loop on the calling thread until reactor_stop. */
+void reactor_run(struct reactor *reactor);
+void reactor_stop(struct reactor *reactor);
+/* After the loop and everything that posts to it have stopped: opens the remaining letters. */
+void reactor_drain(struct reactor *reactor);
+
+/* The steady time at which this pass of the loop began. */
+int64_t reactor_now(struct reactor *reactor);
+/* Says what is running, for the watchdog. Call it first in every libevent callback. */
+void reactor_note(struct reactor *reactor, const char *activity);
+
+/* Runs the task once, after the events now being handled. A task scheduled by a task runs after the
+ * next look at the sockets, so a machine yields by scheduling itself. */
+static inline void reactor_schedule(struct reactor *reactor, struct task *task) {
+    if (!link_is_listed(&task->link))
+        list_append(&reactor->tasks, &task->link);
+}
+
+static inline void task_cancel(struct task *task) {
+    link_remove(&task->link);
+}
+
+/* Any thread. */
+void reactor_post(struct reactor *reactor, struct letter *letter);
+/* Takes back a letter that nobody can post again. */
+void reactor_withdraw(struct reactor *reactor, struct letter *letter);
+
+/* For assertions: false if the calling thread runs another reactor. */
+bool reactor_is_mine(const struct reactor *reactor);
+
+#endif

@@ -1,0 +1,80 @@
+/* Bytes as pointer and length. A span owns nothing and need not end in NUL. */
+#ifndef CORE_SPAN_H
+#define CORE_SPAN_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+struct span {
+    const char *data;
+    size_t length;
+};
+
+#define SPAN(literal) ((struct span){"" literal, sizeof(literal) - 1})
+/* The two arguments that "%.*s" takes. */
+#define SPAN_ARGS(span) (int)(span).length, (span).length ? (span).data : ""
+
+static inline struct span span_of(const char *text) {
+    return (struct span){text, strlen(text)};
+}
+
+/* The first `count` bytes, or all if there are fewer. */
+static inline struct span span_first(struct span span, size_t count) {
+    return (struct span){span.data, count < span.length ? count : span.length};
+}
+
+/* What follows the first `count` bytes. */
+static inline struct span span_skip(struct span span, size_t count) {
+    count = count < span.length ? count : span.length;
+    return count ? (struct span){span.data + count, span.length - count} : span;
+}
+
+static inline bool span_equal(struct span a, struct span b) {
+    return a.length == b.length && (a.length == 0 || memcmp(a.data, b.data, a.length) == 0);
+}
+
+static inline bool span_starts_with(struct span span, struct span prefix) {
+    return span_equal(span_first(span, prefix.length), prefix);
+}
+
+static inline bool span_ends_with(struct span span, struct span suffix) {
+    return span.length >= suffix.length &&
+           span_equal(span_skip(span, span.length - suffix.length), suffix);
+}
+
+static inline bool span_has(struct span span, char byte) {
+    return span.length && memchr(span.data, byte, span.length);
+}
+
+static inline char ascii_lower(char c) {
+    return (char)(c >= 'A' && c <= 'Z' ? c + ('a' - 'A') : c);
+}
+
+static inline bool ascii_is_digit(char c) {
+    return c >= '0' && c <= '9';
+}
+
+static inline bool ascii_is_letter(char c) {
+    return ascii_lower(c) >= 'a' && ascii_lower(c) <= 'z';
+}
+
+/* Equal but for ASCII letter case. */
+bool span_equal_nocase(struct span a, struct span b);
+bool span_contains(struct span span, struct span part);
+
+/* Without spaces and tabs at either end. */
+struct span span_trim(struct span span);
+
+/* Returns what precedes the first `separator` in *rest (all, if there is none) and leaves what
+ * follows it. */
+struct span span_cut(struct span *rest, char separator);
+
+/* Reads decimal digits and nothing else. A value too large for 64 bits becomes UINT64_MAX. */
+bool span_to_number(struct span span, uint64_t *number);
+
+/* Copies the bytes to *cursor, advances it, and returns the copy. */
+struct span span_place(struct span span, char **cursor);
+
+#endif
