@@ -1,0 +1,99 @@
+# Lists have one name a line, sorted, and close with $(END), so that adding a name touches one line.
+END =
+
+AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -DSYSCONFDIR='"$(sysconfdir)"' \
+	$(LIBRARY_CFLAGS) $(LLHTTP_CFLAGS) $(CMOCKA_CFLAGS)
+AM_CFLAGS = -std=c11 -pthread $(MODE_CFLAGS) $(WARNING_CFLAGS)
+ARFLAGS = cr
+
+bin_PROGRAMS = larder
+larder_SOURCES = proxy/main.c
+larder_LDADD = liblarder.a
+
+EXTRA_DIST = \
+	LICENSE \
+	autogen.sh \
+	$(END)
+
+# Everything but main, for the program and the unit tests to link.
+
+noinst_LIBRARIES = liblarder.a
+liblarder_a_SOURCES =
+
+# cache/
+
+# conf/
+liblarder_a_SOURCES += \
+	conf/address_list.h \
+	conf/port_list.h \
+	$(END)
+
+# core/
+liblarder_a_SOURCES += \
+	core/address.c \
+	core/address.h \
+	core/buffer.c \
+	core/buffer.h \
+	core/clock.h \
+	core/counter.h \
+	core/hash.c \
+	core/hash.h \
+	core/lease.h \
+	core/list.h \
+	core/log.c \
+	core/log.h \
+	core/logger.c \
+	core/logger.h \
+	core/macros.h \
+	core/mailbox.c \
+	core/mailbox.h \
+	core/reactor.c \
+	core/reactor.h \
+	core/span.c \
+	core/span.h \
+	core/table.c \
+	core/table.h \
+	core/thread.c \
+	core/thread.h \
+	core/timer.c \
+	core/timer.h \
+	core/watchdog.c \
+	core/watchdog.h \
+	core/workers.c \
+	core/workers.h \
+	$(END)
+
+# dns/
+liblarder_a_SOURCES += \
+	dns/resolver.h \
+	$(END)
+
+# http/
+
+# proxy/
+
+# proxy/cli/
+
+# llhttp, where the system has only its sources. Their warnings are not Larder's to mend.
+
+if COMPILE_LLHTTP
+liblarder_a_LIBADD = llhttp-api.o llhttp-http.o llhttp-llhttp.o
+MOSTLYCLEANFILES = $(liblarder_a_LIBADD)
+
+llhttp-%.o: $(LLHTTP_SOURCE_DIR)/%.c
+	$(AM_V_CC)$(CC) $(LLHTTP_CFLAGS) $(CPPFLAGS) $(MODE_CFLAGS) $(CFLAGS) -w -c -o $@ $<
+endif
+
+# Tests. Each unit test is built from the source of the same name.
+
+unit_tests = \
+	$(END)
+
+LDADD = liblarder.a $(CMOCKA_LIBS)
+LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh
+AM_TESTS_ENVIRONMENT = export CMOCKA_MESSAGE_OUTPUT=TAP;
+
+if HAVE_CMOCKA
+check_PROGRAMS = $(unit_tests)
+TESTS = $(unit_tests)
+endif
