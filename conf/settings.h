@@ -1,0 +1,88 @@
+/* Larder's settings, read from a file, the environment and flags. Each field has a row in
+ * conf/setting_table.c, which says what it means. Loading keeps no global state and neither prints
+ * nor exits, so any thread may do it; the result is immutable, so any thread may read it. */
+#ifndef CONF_SETTINGS_H
+#define CONF_SETTINGS_H
+
+#include "conf/address_list.h"
+#include "conf/port_list.h"
+#include "core/buffer.h"
+
+/* Addresses with their ports, in the order given. */
+struct endpoints {
+    struct address *items;
+    size_t count;
+};
+
+/* Sizes are bytes and times are milliseconds. Text and paths are NULL when unset or off. */
+struct settings {
+    struct endpoints listen; /* never empty */
+    char *name;
+    unsigned threads;
+    char *access_log; /* "-" is standard output */
+
+    struct endpoints admin_listen; /* empty when off */
+    char *admin_token_file;
+
+    char *cache_dir; /* never NULL */
+    uint64_t cache_size;
+    uint64_t max_object_size;
+    int64_t stale_if_unreachable;
+    bool offline;
+
+    struct address_list *allow_clients;
+    struct address_list *purge_clients;
+    struct port_list connect_ports;
+    struct port_list http_ports;
+
+    struct endpoints dns_server; /* empty means the system's */
+    bool forwarded_for;
+
+    int64_t head_timeout;
+    int64_t idle_timeout;
+    int64_t dns_timeout;
+    int64_t connect_timeout;
+    int64_t response_timeout;
+    int64_t transfer_timeout;
+    int64_t tunnel_timeout;
+    int64_t origin_idle_timeout;
+    int64_t collapse_timeout;
+    int64_t unattended_fill_timeout; /* may be 0 */
+    int64_t drain_timeout;           /* may be 0 */
+
+    /* These two have no row: they come of loading. */
+    char *admin_token; /* what admin_token_file holds */
+    char *file;        /* the configuration file that was read, if any */
+};
+
+/* "--key value", without the dashes. */
+struct settings_flag {
+    struct span key;
+    const char *value;
+};
+
+/* Where settings come from. It owns nothing, and a zeroed one gives the defaults. */
+struct settings_source {
+    const char *file;
+    bool file_is_optional;    /* a file that does not exist is then no error */
+    char *const *environment; /* "NAME=value" strings up to a NULL, as in environ */
+    const struct settings_flag *flags;
+    size_t flag_count;
+    bool admin_only; /* load only what leads to the admin port, and leave the other fields zero */
+};
+
+/* NULL if anything is wrong, and then `errors` has gained a line for each fault, up to a cap. When
+ * memory runs out, `errors` may have failed too. */
+struct settings *settings_load(const struct settings_source *source, struct buffer *errors);
+/* Accepts NULL. */
+void settings_free(struct settings *settings);
+
+/* Adds every setting that has a value to `out`, in the form of a configuration file. */
+void settings_write(const struct settings *settings, struct buffer *out);
+
+/* Whether the two differ in settings that only a restart can change. Adds the keys of those to
+ * `keys`, with commas between. If memory runs out, the answer is yes and `keys` has failed. */
+bool settings_need_restart(const struct settings *running, const struct settings *loaded,
+                           struct buffer *keys);
+
+#endif
