@@ -69,6 +69,32 @@ liblarder_a_SOURCES += \
 	$(END)
 
 # http/
+liblarder_a_SOURCES += \
+	http/body.c \
+	http/body.h \
+	http/date.c \
+	http/date.h \
+	http/directives.c \
+	http/directives.h \
+	http/escape.c \
+	http/escape.h \
+	http/field.c \
+	http/field.h \
+	http/head.c \
+	http/head.h \
+	http/parse.c \
+	http/parse.h \
+	http/range.c \
+	http/range.h \
+	http/strict.c \
+	http/strict.h \
+	http/url.c \
+	http/url.h \
+	http/value.c \
+	http/value.h \
+	http/write.c \
+	http/write.h \
+	$(END)
 
 # proxy/
 

@@ -1,0 +1,48 @@
+#include "http/body.h"
+
+#include <stdlib.h>
+
+#include "core/macros.h"
+#include "http/strict.h"
+
+bool http_body_begin(struct http_body *body, const struct http_head *head) {
+    *body = (struct http_body){.framing = head->framing, .remaining = head->content_length};
+    return head->framing != HTTP_CHUNKED || (body->chunks = http_chunks_new());
+}
+
+void http_body_free(struct http_body *body) {
+    free(body->chunks);
+    *body = (struct http_body){0};
+}
+
+uint64_t http_body_plain_bytes(const struct http_body *body) {
+    if (body->framing == HTTP_BY_LENGTH)
+        return body->remaining;
+    return body->framing == HTTP_UNTIL_CLOSE ? UINT64_MAX : 0;
+}
+
+void http_body_skip(struct http_body *body, uint64_t count) {
+    if (body->framing == HTTP_BY_LENGTH && (body->remaining -= count) == 0)
+        body->framing = HTTP_NO_BODY;
+}
+
+bool http_body_decode(struct http_body *body, char *data, size_t length, size_t *used,
+                      struct span *content) {
+    content->data = data;
+    if (body->framing != HTTP_CHUNKED) {
+        *used = content->length = (size_t)MIN(length, http_body_plain_bytes(body));
+        http_body_skip(body, *used);
+        return true;
+    }
+    enum http_chunks_result result =
+        http_chunks_decode(body->chunks, data, length, used, &content->length);
+    if (result == HTTP_CHUNKS_END)
+        http_body_free(body);
+    return result != HTTP_CHUNKS_MALFORMED;
+}
+
+bool http_body_close(struct http_body *body) {
+    if (body->framing == HTTP_UNTIL_CLOSE)
+        body->framing = HTTP_NO_BODY;
+    return http_body_ended(body);
+}

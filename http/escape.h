@@ -1,0 +1,15 @@
+/* Keeping strangers' bytes as text wherever they are written, and reading a query. */
+#ifndef HTTP_ESCAPE_H
+#define HTTP_ESCAPE_H
+
+#include "core/buffer.h"
+
+void escape_html(struct buffer *out, struct span text);
+
+/* Writes as %XX every byte outside printable ASCII, and those in `also`. */
+void escape_percent(struct buffer *out, struct span text, struct span also);
+
+/* Decodes %XX once. A plus stays a plus, and a stray % stays as it is. */
+void unescape_percent(struct buffer *out, struct span text);
+
+#endif

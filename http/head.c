@@ -1,0 +1,89 @@
+#include "http/head.h"
+
+#include <stdlib.h>
+
+#include "http/value.h"
+
+struct http_head *http_head_hold(struct http_head *head) {
+    head->references++;
+    return head;
+}
+
+void http_head_release(struct http_head *head) {
+    if (head && --head->references == 0)
+        free(head);
+}
+
+struct span http_value(const struct http_head *head, enum http_field_id id) {
+    if (http_has(head, id))
+        HTTP_EACH_FIELD (field, head) {
+            if (field->id == id)
+                return field->value;
+        }
+    return (struct span){0};
+}
+
+size_t http_count(const struct http_head *head, enum http_field_id id) {
+    size_t count = 0;
+    if (http_has(head, id))
+        HTTP_EACH_FIELD (field, head) {
+            count += field->id == id;
+        }
+    return count;
+}
+
+bool http_members_next(struct http_members *members, struct span *member) {
+    while (!http_list_next(&members->rest, member)) {
+        if (members->next_field == members->head->field_count)
+            return false;
+        const struct http_field *field = &members->head->fields[members->next_field++];
+        if (field->id == members->id)
+            members->rest = field->value;
+    }
+    return true;
+}
+
+bool http_lists(const struct http_head *head, enum http_field_id id, struct span member) {
+    struct http_members members = http_members_of(head, id);
+    for (struct span each; http_members_next(&members, &each);)
+        if (span_equal_nocase(each, member))
+            return true;
+    return false;
+}
+
+bool http_method_is_safe(enum http_method method) {
+    return method == HTTP_GET || method == HTTP_HEAD || method == HTTP_OPTIONS ||
+           method == HTTP_TRACE;
+}
+
+bool http_method_is_idempotent(enum http_method method) {
+    return http_method_is_safe(method) || method == HTTP_PUT || method == HTTP_DELETE;
+}
+
+bool http_offers_websocket(const struct http_head *request) {
+    return http_lists(request, HTTP_UPGRADE, SPAN("websocket")) &&
+           http_lists(request, HTTP_CONNECTION, SPAN("upgrade")) && request->method == HTTP_GET &&
+           !request->is_1_0 && request->framing == HTTP_NO_BODY;
+}
+
+bool http_authenticates_connection(const struct http_head *head) {
+    struct http_members members =
+        http_members_of(head, head->status ? HTTP_WWW_AUTHENTICATE : HTTP_AUTHORIZATION);
+    for (struct span member; http_members_next(&members, &member);) {
+        struct span scheme = span_cut(&member, ' ');
+        if (span_equal_nocase(scheme, SPAN("NTLM")) || span_equal_nocase(scheme, SPAN("Negotiate")))
+            return true;
+    }
+    return false;
+}
+
+bool http_came_through(const struct http_head *head, struct span name) {
+    struct http_members members = http_members_of(head, HTTP_VIA);
+    for (struct span hop; http_members_next(&members, &hop);) {
+        span_cut(&hop, ' '); /* the protocol */
+        hop = span_trim(hop);
+        if (span_equal_nocase(span_cut(&hop, ' '), name))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,92 @@
+/* The parsed head of a request or a response. It is immutable and owns its text. References are
+ * counted without atomics, so a head stays on one thread. */
+#ifndef HTTP_HEAD_H
+#define HTTP_HEAD_H
+
+#include "http/field.h"
+
+/* The methods that are treated specially. */
+enum http_method {
+    HTTP_OTHER_METHOD,
+    HTTP_GET,
+    HTTP_HEAD,
+    HTTP_OPTIONS,
+    HTTP_TRACE,
+    HTTP_POST,
+    HTTP_PUT,
+    HTTP_DELETE,
+    HTTP_CONNECT,
+    HTTP_PURGE,
+};
+
+/* How the end of the body is found. */
+enum http_framing { HTTP_NO_BODY, HTTP_BY_LENGTH, HTTP_CHUNKED, HTTP_UNTIL_CLOSE };
+
+#define HTTP_UNKNOWN_LENGTH UINT64_MAX
+
+struct http_head {
+    unsigned references;
+
+    enum http_method method; /* of a request */
+    struct span method_name, target;
+    int status; /* of a response */
+    struct span reason;
+
+    bool is_1_0;
+    bool persistent; /* the connection may carry another message */
+    enum http_framing framing;
+    uint64_t content_length; /* as declared, even with no body, or HTTP_UNKNOWN_LENGTH */
+
+    uint64_t present; /* the set of fields */
+    size_t field_count;
+    struct http_field fields[];
+};
+
+#define HTTP_EACH_FIELD(field, head)                                                               \
+    for (const struct http_field *(field) = (head)->fields;                                        \
+         (field) < (head)->fields + (head)->field_count; (field)++)
+
+struct http_head *http_head_hold(struct http_head *head);
+/* Accepts NULL. */
+void http_head_release(struct http_head *head);
+
+static inline bool http_has(const struct http_head *head, enum http_field_id id) {
+    return head->present & HTTP_BIT(id);
+}
+
+/* The value of the first line with that name, or an empty span. */
+struct span http_value(const struct http_head *head, enum http_field_id id);
+size_t http_count(const struct http_head *head, enum http_field_id id);
+
+/* Walks the members of a list field across all its lines. */
+struct http_members {
+    const struct http_head *head;
+    enum http_field_id id;
+    size_t next_field;
+    struct span rest;
+};
+
+static inline struct http_members http_members_of(const struct http_head *head,
+                                                  enum http_field_id id) {
+    return (struct http_members){head, id, http_has(head, id) ? 0 : head->field_count, {0}};
+}
+
+bool http_members_next(struct http_members *members, struct span *member);
+/* Whether the list has this member, in any letter case. */
+bool http_lists(const struct http_head *head, enum http_field_id id, struct span member);
+
+bool http_method_is_safe(enum http_method method);
+bool http_method_is_idempotent(enum http_method method);
+
+static inline bool http_status_has_body(int status) {
+    return status >= 200 && status != 204 && status != 304;
+}
+
+/* Whether a request offers an upgrade that is passed on: to WebSocket, and no other. */
+bool http_offers_websocket(const struct http_head *request);
+/* Whether a message takes part in NTLM or Negotiate, which authenticate the whole connection. */
+bool http_authenticates_connection(const struct http_head *head);
+/* Whether Via names this proxy. */
+bool http_came_through(const struct http_head *head, struct span name);
+
+#endif

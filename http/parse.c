@@ -1,0 +1,320 @@
+#include "http/parse.h"
+
+#include <stdlib.h>
+
+#include "http/strict.h"
+#include "http/value.h"
+
+#define METHOD_LIMIT 64
+#define CONNECTION_OPTION_LIMIT 64
+
+static enum http_verdict refuse(struct http_parse *parse, enum http_verdict verdict,
+                                const char *problem) {
+    parse->problem = problem;
+    return verdict;
+}
+
+static enum http_verdict malformed(struct http_parse *parse, const char *problem) {
+    return refuse(parse, HTTP_MALFORMED, problem);
+}
+
+/* Takes a line off *text, without its CRLF or LF. */
+static struct span cut_line(struct span *text) {
+    struct span line = span_cut(text, '\n');
+    line.length -= span_ends_with(line, SPAN("\r"));
+    return line;
+}
+
+/* Looks for the blank line, going over each byte once however the input is split. */
+static enum http_verdict find_end(struct http_parse *parse, struct span input, bool strict) {
+    struct span window = span_first(input, HTTP_HEAD_LIMIT);
+    while (parse->scanned < window.length) {
+        const char *lf = memchr(window.data + parse->scanned, '\n', window.length - parse->scanned);
+        if (!lf) {
+            parse->scanned = window.length;
+            break;
+        }
+        bool has_cr = lf > window.data && lf[-1] == '\r';
+        if (strict && !has_cr)
+            return malformed(parse, "a line ends without CRLF");
+        parse->scanned = (size_t)(lf + 1 - window.data);
+        const char *line_end = lf - has_cr;
+        if (line_end > window.data && line_end[-1] != '\n') {
+            if (++parse->lines > HTTP_FIELD_LIMIT + 1)
+                return refuse(parse, HTTP_HEAD_TOO_LARGE, "it has more than 1,024 fields");
+        } else if (parse->lines) {
+            parse->length = parse->scanned;
+            return HTTP_PARSED;
+        } else {
+            parse->start = parse->scanned;
+        }
+    }
+    return window.length == HTTP_HEAD_LIMIT
+               ? refuse(parse, HTTP_HEAD_TOO_LARGE, "its head is larger than 64 KiB")
+               : HTTP_INCOMPLETE;
+}
+
+/* Room for `lines` fields, and after them `text_size` bytes at *text. */
+static struct http_head *new_head(size_t lines, size_t text_size, char **text) {
+    size_t size = sizeof(struct http_head) + lines * sizeof(struct http_field);
+    struct http_head *head = malloc(size + text_size);
+    if (head) {
+        *head = (struct http_head){.references = 1, .content_length = HTTP_UNKNOWN_LENGTH};
+        *text = (char *)head + size;
+    }
+    return head;
+}
+
+static enum http_verdict read_version(struct http_parse *parse, struct span text,
+                                      struct http_head *head) {
+    if (text.length != 8 || !span_starts_with(text, SPAN("HTTP/")) ||
+        !ascii_is_digit(text.data[5]) || text.data[6] != '.' || !ascii_is_digit(text.data[7]))
+        return malformed(parse, "its first line is not HTTP");
+    if (text.data[5] != '1')
+        return refuse(parse, HTTP_UNSUPPORTED_VERSION, "its version is not HTTP/1.1 or 1.0");
+    head->is_1_0 = text.data[7] == '0';
+    return HTTP_PARSED;
+}
+
+static bool has_control(struct span text) {
+    bool found = false;
+    for (size_t i = 0; i < text.length; i++)
+        found |= (unsigned char)text.data[i] < ' ' || text.data[i] == '\x7f';
+    return found;
+}
+
+static enum http_method identify_method(struct span name) {
+    static const char *const names[] = {
+        [HTTP_GET] = "GET",       [HTTP_HEAD] = "HEAD",       [HTTP_OPTIONS] = "OPTIONS",
+        [HTTP_TRACE] = "TRACE",   [HTTP_POST] = "POST",       [HTTP_PUT] = "PUT",
+        [HTTP_DELETE] = "DELETE", [HTTP_CONNECT] = "CONNECT", [HTTP_PURGE] = "PURGE"};
+    for (size_t i = HTTP_GET; i < COUNT_OF(names); i++)
+        if (span_equal(name, span_of(names[i])))
+            return (enum http_method)i;
+    return HTTP_OTHER_METHOD;
+}
+
+/* Also judges a line that is not `whole` yet, so that junk is refused without waiting for more. */
+static enum http_verdict read_request_line(struct http_parse *parse, struct span line, bool whole,
+                                           struct http_head *head) {
+    if (!line.length)
+        return HTTP_INCOMPLETE;
+    head->method_name = span_cut(&line, ' ');
+    if (head->method_name.length > METHOD_LIMIT || !http_is_token(head->method_name))
+        return malformed(parse, "its first line is not HTTP");
+    head->target = span_cut(&line, ' ');
+    if (head->target.length > HTTP_TARGET_LIMIT)
+        return refuse(parse, HTTP_TARGET_TOO_LONG, "its URL is longer than 16 KiB");
+    if (!whole)
+        return HTTP_INCOMPLETE;
+    if (!head->target.length || has_control(head->target))
+        return malformed(parse, "its URL is empty or has a control character");
+    head->method = identify_method(head->method_name);
+    return read_version(parse, line, head);
+}
+
+static enum http_verdict read_status_line(struct http_parse *parse, struct span line,
+                                          struct http_head *head) {
+    enum http_verdict verdict = read_version(parse, span_cut(&line, ' '), head);
+    if (verdict != HTTP_PARSED)
+        return verdict;
+    line = span_trim(line);
+    struct span code = span_cut(&line, ' ');
+    uint64_t status;
+    if (code.length != 3 || !span_to_number(code, &status) || status < 100)
+        return malformed(parse, "its status is not a three-digit number");
+    head->status = (int)status;
+    head->reason = span_trim(line);
+    for (struct span rest = head->reason; rest.length;)
+        if (has_control(span_cut(&rest, '\t')))
+            return malformed(parse, "its status line has a control character");
+    return HTTP_PARSED;
+}
+
+static void add_field(struct http_head *head, struct span name, struct span value) {
+    enum http_field_id id = http_field_identify(name);
+    head->fields[head->field_count++] =
+        (struct http_field){name, value, id, HTTP_BIT(id) & HTTP_HOP_BY_HOP};
+    head->present |= HTTP_BIT(id);
+}
+
+/* Splits lines whose bytes llhttp checks, refusing the forms that it does not. */
+static enum http_verdict split_fields(struct http_parse *parse, struct span text,
+                                      struct http_head *head) {
+    for (struct span line; (line = cut_line(&text)).length;) {
+        struct span value = line, name = span_cut(&value, ':');
+        if (!name.length || name.length == line.length || span_trim(name).length != name.length)
+            return malformed(parse, "a header line is folded, or is not a name and a colon");
+        add_field(head, name, span_trim(value));
+    }
+    return HTTP_PARSED;
+}
+
+static enum http_verdict read_connection(struct http_parse *parse, struct http_head *head) {
+    struct http_members options = http_members_of(head, HTTP_CONNECTION);
+    bool close = false, keep_alive = false;
+    size_t count = 0;
+    for (struct span option; http_members_next(&options, &option);) {
+        if (++count > CONNECTION_OPTION_LIMIT)
+            return malformed(parse, "Connection names more than 64 fields");
+        close |= span_equal_nocase(option, SPAN("close"));
+        keep_alive |= span_equal_nocase(option, SPAN("keep-alive"));
+        for (size_t i = 0; i < head->field_count; i++)
+            head->fields[i].hop_by_hop |= span_equal_nocase(head->fields[i].name, option);
+    }
+    /* A proxy may not keep an HTTP/1.0 client's connection (RFC 9112, 9.3). */
+    head->persistent = !close && (!head->is_1_0 || (keep_alive && head->status));
+    return HTTP_PARSED;
+}
+
+static enum http_verdict read_fields(struct http_parse *parse, struct span text,
+                                     struct http_head *head) {
+    enum http_verdict verdict = split_fields(parse, text, head);
+    if (verdict != HTTP_PARSED)
+        return verdict;
+    bool chunked;
+    if (!http_strict_fields(text, &chunked, &head->content_length) ||
+        http_has(head, HTTP_CONTENT_LENGTH) != (head->content_length != HTTP_UNKNOWN_LENGTH))
+        return malformed(parse, "a header field is invalid, or its length is ambiguous");
+    if (http_has(head, HTTP_TRANSFER_ENCODING)) {
+        if (!chunked || head->is_1_0 || http_has(head, HTTP_CONTENT_LENGTH) ||
+            http_count(head, HTTP_TRANSFER_ENCODING) != 1 ||
+            !span_equal_nocase(http_value(head, HTTP_TRANSFER_ENCODING), SPAN("chunked")))
+            return malformed(parse, "its Transfer-Encoding is not one plain HTTP/1.1 \"chunked\"");
+        head->framing = HTTP_CHUNKED;
+    } else if (http_has(head, HTTP_CONTENT_LENGTH)) {
+        head->framing = head->content_length ? HTTP_BY_LENGTH : HTTP_NO_BODY;
+    } else {
+        head->framing = head->status ? HTTP_UNTIL_CLOSE : HTTP_NO_BODY;
+    }
+    return read_connection(parse, head);
+}
+
+static enum http_verdict conclude(struct http_parse *parse, enum http_verdict verdict,
+                                  struct http_head *head) {
+    if (verdict == HTTP_PARSED)
+        parse->head = head;
+    else
+        free(head);
+    return verdict;
+}
+
+static enum http_verdict read_request(struct http_parse *parse, struct span text,
+                                      struct http_head *head) {
+    enum http_verdict verdict = read_request_line(parse, cut_line(&text), true, head);
+    if (verdict == HTTP_PARSED)
+        verdict = read_fields(parse, text, head);
+    if (verdict != HTTP_PARSED)
+        return verdict;
+    size_t hosts = http_count(head, HTTP_HOST);
+    if (hosts > 1 || (!hosts && !head->is_1_0))
+        return malformed(parse, "it needs exactly one Host field");
+    if (head->method == HTTP_CONNECT && head->framing != HTTP_NO_BODY)
+        return malformed(parse, "a CONNECT cannot have a body");
+    if (http_lists(head, HTTP_PROXY_CONNECTION, SPAN("close")))
+        head->persistent = false;
+    return HTTP_PARSED;
+}
+
+enum http_verdict http_parse_request(struct http_parse *parse, struct span input) {
+    bool first_line_checked = parse->lines > 0;
+    enum http_verdict verdict = find_end(parse, input, true);
+    struct span text = span_skip(span_first(input, parse->scanned), parse->start);
+    if (verdict != HTTP_PARSED) {
+        if (first_line_checked)
+            return verdict;
+        struct http_head unused;
+        enum http_verdict early = read_request_line(parse, cut_line(&text), parse->lines, &unused);
+        return early == HTTP_PARSED || early == HTTP_INCOMPLETE ? verdict : early;
+    }
+    char *room;
+    struct http_head *head = new_head(parse->lines, text.length, &room);
+    if (!head)
+        return refuse(parse, HTTP_NO_MEMORY, "memory ran out");
+    return conclude(parse, read_request(parse, span_place(text, &room), head), head);
+}
+
+/* The one length that a list repeats, such as "5, 5" (RFC 9110, 8.6). Any other list is returned
+ * as it is, for llhttp to refuse. */
+static struct span single_length(struct span list) {
+    struct span rest = list, first = span_trim(span_cut(&rest, ','));
+    for (struct span other; http_list_next(&rest, &other);)
+        if (!span_equal(first, other))
+            return list;
+    return first;
+}
+
+/* Rewrites a response's fields with CRLF, no folds, no space before a colon and no repeated equal
+ * length (RFC 9112, 2.2, 5.1 and 5.2). It adds at most one byte a line. */
+static struct span clean_fields(struct span text, char *room) {
+    char *start = room;
+    struct span length = {0};
+    for (struct span line; (line = cut_line(&text)).length;) {
+        if (room > start && (line.data[0] == ' ' || line.data[0] == '\t')) {
+            room -= 2;
+            span_place(SPAN(" "), &room);
+            span_place(span_trim(line), &room);
+        } else if (!span_has(line, ':') || !http_is_token_char(line.data[0])) {
+            span_place(line, &room);
+        } else {
+            struct span name = span_trim(span_cut(&line, ':')), value = span_trim(line);
+            if (span_equal_nocase(name, SPAN("Content-Length"))) {
+                value = single_length(value);
+                if (length.length && span_equal(value, length))
+                    continue;
+                length = value;
+            }
+            span_place(name, &room);
+            span_place(SPAN(":"), &room);
+            span_place(value, &room);
+        }
+        span_place(SPAN("\r\n"), &room);
+    }
+    span_place(SPAN("\r\n"), &room);
+    return (struct span){start, (size_t)(room - start)};
+}
+
+enum http_verdict http_parse_response(struct http_parse *parse, struct span input,
+                                      enum http_method method) {
+    enum http_verdict verdict = find_end(parse, input, false);
+    struct span text = span_skip(span_first(input, parse->scanned), parse->start);
+    if (verdict == HTTP_INCOMPLETE && text.length >= 5 && !span_starts_with(text, SPAN("HTTP/")))
+        return malformed(parse, "its first line is not HTTP");
+    if (verdict != HTTP_PARSED)
+        return verdict;
+    char *room;
+    struct http_head *head = new_head(parse->lines, text.length + parse->lines + 2, &room);
+    if (!head)
+        return refuse(parse, HTTP_NO_MEMORY, "memory ran out");
+    verdict = read_status_line(parse, span_place(cut_line(&text), &room), head);
+    if (verdict == HTTP_PARSED)
+        verdict = read_fields(parse, clean_fields(text, room), head);
+    if (method == HTTP_HEAD || !http_status_has_body(head->status) ||
+        (method == HTTP_CONNECT && head->status / 100 == 2)) {
+        /* A 204 that announces content may well send it, and that would be the next response. */
+        if (head->status == 204 &&
+            (head->framing == HTTP_BY_LENGTH || head->framing == HTTP_CHUNKED))
+            head->persistent = false;
+        head->framing = HTTP_NO_BODY;
+    }
+    if (head->framing == HTTP_UNTIL_CLOSE)
+        head->persistent = false;
+    return conclude(parse, verdict, head);
+}
+
+struct http_head *http_parse_stored(struct span text) {
+    size_t lines = 0;
+    for (struct span rest = text; rest.length; span_cut(&rest, '\n'))
+        lines++;
+    char *room;
+    struct http_head *head = new_head(lines, text.length, &room);
+    if (!head)
+        return NULL;
+    text = span_place(text, &room);
+    struct http_parse parse = {0};
+    enum http_verdict verdict = read_status_line(&parse, cut_line(&text), head);
+    if (verdict == HTTP_PARSED)
+        verdict = split_fields(&parse, text, head);
+    conclude(&parse, verdict, head);
+    return parse.head;
+}

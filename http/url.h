@@ -1,0 +1,44 @@
+/* http and https URLs. The scheme, host and port are brought to one spelling, which is the one that
+ * rules match, the cache keys on and the origin is sent. The path and query are never touched. */
+#ifndef HTTP_URL_H
+#define HTTP_URL_H
+
+#include "core/address.h"
+#include "core/buffer.h"
+
+/* The spans point into the storage that it was parsed into. */
+struct url {
+    struct span text;       /* "http://example.com:8000/a?b" */
+    struct span authority;  /* "example.com:8000", without a default port: the Host field */
+    struct span host;       /* without brackets or a final dot */
+    struct span path;       /* "/a?b" */
+    struct address address; /* of no family unless the host is an address; with the port */
+    uint16_t port;
+    bool secure;
+};
+
+/* Each of these replaces the content of `storage`, and returns NULL or what is wrong, as a phrase
+ * that quotes no input. */
+const char *url_parse(struct span text, struct buffer *storage, struct url *url);
+/* "host:port", as CONNECT and Host give it; with a `default_port` of 0 the port is required. The
+ * URL's text is its authority, with the port. */
+const char *url_parse_authority(struct span text, uint16_t default_port, struct buffer *storage,
+                                struct url *url);
+/* A reference such as a Location, taken relative to `base` (RFC 3986, 5.2), without its fragment.
+ */
+const char *url_resolve(const struct url *base, struct span reference, struct buffer *storage,
+                        struct url *url);
+
+/* "http://example.com:8000" */
+static inline struct span url_origin(const struct url *url) {
+    return span_first(url->text, url->text.length - url->path.length);
+}
+
+/* The host of a URL's `text`, which may be cut off anywhere after the host. */
+struct span url_host_in(struct span text);
+
+/* Whether `host` is the one that `pattern` names: "example.com" exactly, or ".example.com" with its
+ * subdomains. Both are in the spelling of struct url. */
+bool url_host_matches(struct span host, struct span pattern);
+
+#endif
