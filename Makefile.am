@@ -21,6 +21,21 @@ noinst_LIBRARIES = liblarder.a
 liblarder_a_SOURCES =
 
 # cache/
+liblarder_a_SOURCES += \
+	cache/entry.c \
+	cache/entry.h \
+	cache/selector.c \
+	cache/selector.h \
+	$(END)
+
+# cache/store/
+liblarder_a_SOURCES += \
+	cache/store/body.h \
+	cache/store/key.h \
+	cache/store/reader.h \
+	cache/store/spool.h \
+	cache/store/store.h \
+	$(END)
 
 # conf/
 liblarder_a_SOURCES += \

@@ -1,0 +1,73 @@
+/* What the cache knows of one stored response. Everything that a hit needs is worked out when the
+ * response arrives, so a hit never parses the stored head. An entry owns nothing. */
+#ifndef CACHE_ENTRY_H
+#define CACHE_ENTRY_H
+
+#include "core/address.h"
+#include "core/macros.h"
+
+/* A longer body is a file. */
+#define ENTRY_SMALL_BODY_LIMIT (64 * KIB)
+
+/* A keyed hash of the request fields that Vary names; all zero without Vary. */
+struct variant {
+    uint8_t bytes[16];
+};
+
+/* The numbers in these two enums are stored. */
+enum lifetime_source {
+    LIFETIME_NONE = 0,
+    LIFETIME_S_MAXAGE = 1,
+    LIFETIME_MAX_AGE = 2,
+    LIFETIME_EXPIRES = 3,
+    LIFETIME_HEURISTIC = 4,
+    LIFETIME_RULE = 5,
+};
+
+enum entry_flag {
+    ENTRY_NEVER_STALE = 1 << 0,     /* must-revalidate, proxy-revalidate, s-maxage or no-cache */
+    ENTRY_FOR_AUTHORIZED = 1 << 1,  /* may answer a request that has Authorization */
+    ENTRY_IMMUTABLE = 1 << 2,       /* RFC 8246 */
+    ENTRY_ARRIVED_AS_1_0 = 1 << 3,  /* for Via */
+    ENTRY_HAS_VALIDATOR = 1 << 4,   /* ETag or Last-Modified */
+    ENTRY_ALWAYS_VALIDATE = 1 << 5, /* no-cache */
+};
+
+struct entry {
+    struct span url;
+    struct span head; /* status line and fields; no Age, Content-Length or blank line */
+    struct span vary; /* names in lower case, sorted, with commas between */
+    struct variant variant;
+
+    uint64_t serial; /* of the fetch that brought the head; one that began later has a higher */
+    uint64_t body_serial; /* of the fetch that brought the body */
+    uint64_t length;      /* of the body */
+
+    int64_t born; /* the time on the cache's clock at which its age was zero */
+    int64_t lifetime, stale_while_revalidate, stale_if_error;
+    uint32_t flags;
+    uint16_t status;
+    uint8_t lifetime_source;
+    struct address origin; /* of no family if it is not known */
+
+    uint64_t seal; /* the store's: it ties the entry to its body's checksums */
+};
+
+static inline bool variant_equal(const struct variant *a, const struct variant *b) {
+    return memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;
+}
+
+static inline bool entry_body_is_file(const struct entry *entry) {
+    return entry->length > ENTRY_SMALL_BODY_LIMIT;
+}
+
+/* An entry and its small body, if it has one, in one allocation that is released with free(). */
+struct entry_copy {
+    struct entry entry;
+    struct span body;
+};
+
+/* NULL if memory ran out. */
+struct entry_copy *entry_copy(const struct entry *entry, struct span body);
+
+#endif

@@ -1,0 +1,21 @@
+/* The form in which a URL is filed. Any thread. */
+#ifndef CACHE_STORE_KEY_H
+#define CACHE_STORE_KEY_H
+
+#include "core/span.h"
+
+/* Leaves room in LMDB's 511 bytes for the variant and the kind of record. */
+#define STORE_KEY_LIMIT 480
+
+/* It points into the URL, or into itself, so it must not be moved. */
+struct store_key {
+    struct span url;
+    struct span text; /* the URL; a long one is cut, and ends in the SHA-256 of the whole */
+    uint64_t hash;    /* of the text; good for this process only */
+    char shortened[STORE_KEY_LIMIT];
+};
+
+/* False if memory ran out. */
+bool store_key_make(struct store_key *key, struct span url);
+
+#endif

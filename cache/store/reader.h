@@ -1,0 +1,51 @@
+/* One reactor's way into the store. Nothing here blocks, takes a process-wide lock or writes to
+ * LMDB on the way to a warm hit. */
+#ifndef CACHE_STORE_READER_H
+#define CACHE_STORE_READER_H
+
+#include "cache/store/key.h"
+#include "cache/store/store.h"
+
+struct store_reader;
+
+/* NULL if memory ran out. It may be made and freed while the reactor is not running. */
+struct store_reader *store_reader_new(struct store *store, struct reactor *reactor);
+/* After store_stop and reactor_drain. Accepts NULL. */
+void store_reader_free(struct store_reader *reader);
+
+struct store_query {
+    const struct store_key *key;
+    /* Gives the variant that the request selects under this Vary list, which is not empty. If it
+     * returns false, nothing is found. */
+    bool (*select)(void *context, struct span vary, struct variant *variant);
+    void *context;
+    bool warmed; /* store_warm has just run for this key, so STORE_COLD is not an answer */
+};
+
+enum store_answer {
+    STORE_FOUND,
+    STORE_ABSENT,        /* also if it was damaged, and then it is dropped */
+    STORE_OTHER_VARIANT, /* the URL is stored, but not for this request */
+    STORE_COLD,          /* looking might wait for the disk: use store_warm */
+};
+
+/* Sees everything whose change has been reported `done`. With STORE_FOUND, it counts a use, and
+ * *entry and *small_body have passed their checksums and point into the map until store_finish. */
+enum store_answer store_find(struct store_reader *reader, const struct store_query *query,
+                             struct entry *entry, struct span *small_body);
+/* Due after STORE_FOUND, before the next store_find and before control returns to the loop.
+ * Harmless at any other time. */
+void store_finish(struct store_reader *reader);
+
+/* It lives in the asker's memory. A zeroed one is not pending, and may be cancelled. */
+struct store_warming {
+    struct store_warming_job *job; /* NULL unless it is pending */
+};
+
+/* Has a worker read the URL's records into memory, and then schedules `wake`. False if the pool is
+ * too busy or memory ran out. */
+bool store_warm(struct store_reader *reader, const struct store_key *key,
+                struct store_warming *warming, struct task *wake);
+void store_warm_cancel(struct store_warming *warming);
+
+#endif

@@ -1,0 +1,100 @@
+/* The cache on disk: LMDB, body files, and the threads that work on them. It knows nothing of
+ * HTTP's rules. docs/storage.md describes the format. Any thread may call these, unless it says
+ * otherwise. */
+#ifndef CACHE_STORE_STORE_H
+#define CACHE_STORE_STORE_H
+
+#include "cache/entry.h"
+#include "cache/selector.h"
+#include "core/workers.h"
+
+#define STORE_VARIANT_LIMIT 32 /* for one URL; the oldest makes way */
+#define STORE_SECRET_SIZE 16
+
+struct store;
+struct spool;
+
+struct store_options {
+    const char *folder; /* made, with its parents, if it is missing */
+    uint64_t size;      /* of all that is kept on disk */
+    unsigned reactors;
+};
+
+/* Logs one plain sentence, and returns NULL, if it fails. Main thread. */
+struct store *store_open(const struct store_options *options);
+/* Once the reactors have stopped: finishes the queued jobs, commits every change, and ends the
+ * threads. Letters may then wait in the reactors' mailboxes. */
+void store_stop(struct store *store);
+/* After store_stop, and when every reader and spool is gone. */
+void store_close(struct store *store);
+
+/* The cache's clock, in milliseconds. It goes on across restarts, and does not follow a jump of the
+ * wall clock. */
+int64_t store_now(const struct store *store);
+/* Higher than any that this cache has given before, in this run or an earlier one. */
+uint64_t store_next_serial(struct store *store);
+/* Random, and kept with the cache: STORE_SECRET_SIZE bytes, and a few hexadecimal digits. */
+const uint8_t *store_secret(const struct store *store);
+const char *store_suffix(const struct store *store);
+/* False while the disk is full or failing. */
+bool store_is_accepting(const struct store *store);
+
+/* The pools for jobs that read from the disk and that write to it. False if the queue is full. */
+bool store_submit_read(struct store *store, struct job *job);
+bool store_submit_write(struct store *store, struct job *job);
+
+enum store_action {
+    /* Stores `entry`, unless the same variant is stored with a higher serial. Variants with another
+     * Vary list go, or if one of them has a higher serial, this one is not stored. */
+    STORE_PUT,
+    /* Replaces the head of the variant whose body is entry->body_serial, unless its serial is
+     * higher. It does nothing if that body is no longer stored. */
+    STORE_UPDATE,
+    /* Removes what `selector` matches and has a serial below `before`. It never fails for want of
+     * room. A long one is done in steps, with later changes in between. */
+    STORE_REMOVE,
+    /* Counts what STORE_REMOVE would remove. */
+    STORE_COUNT,
+};
+
+/* It belongs to the submitter, and it and all it points to must last until `done`. */
+struct store_change {
+    enum store_action action;
+
+    const struct entry *entry; /* its seal is ignored */
+    struct span body;          /* of a small entry that is put */
+    struct spool *spool;       /* of a large one: finished; it stays the submitter's to release */
+
+    struct selector selector;
+    uint64_t before;
+    const struct variant *variant; /* with SELECT_URL: only this one, unless NULL */
+    bool durable;                  /* `done` must wait until it would survive a loss of power */
+
+    /* Runs on the writer, holding no lock, once lookups see the outcome. */
+    void (*done)(struct store_change *change);
+    bool failed; /* the disk refused. What a failed removal matches may still be found. */
+    uint64_t objects, bytes; /* removed or counted; bytes of bodies */
+
+    struct link link; /* the store's */
+};
+
+/* Changes begin in the order of submission. The submitters bound the queue. It takes one lock,
+ * under which nothing else is locked. */
+void store_submit(struct store *store, struct store_change *change);
+
+/* Calls `visit` for each sound entry that matches, in key order, until it returns false. `position`
+ * is printable text which, given as `after`, resumes behind that entry. It counts as no use of the
+ * entries. It blocks, so it is for jobs. False if `after` is no position or the disk failed. */
+bool store_walk(struct store *store, const struct selector *selector, struct span after,
+                bool (*visit)(void *context, const struct entry *entry, struct span position),
+                void *context);
+
+struct store_figures {
+    uint64_t objects, bytes; /* committed; bytes of bodies */
+    uint64_t disk_bytes, capacity;
+    uint64_t stored, evicted, damaged, write_failures, cold_reads; /* since the start */
+};
+
+void store_figures(struct store *store, struct store_figures *figures);
+
+#endif

@@ -1,0 +1,11 @@
+/* The running proxy: its threads, its ports and its signals. */
+#ifndef PROXY_SERVER_SERVER_H
+#define PROXY_SERVER_SERVER_H
+
+#include "conf/settings.h"
+
+/* Serves until it is told to stop, and returns the exit status. It takes over `settings`, and loads
+ * them from `source` again when asked to reload. For the main thread. */
+int server_run(struct settings *settings, const struct settings_source *source);
+
+#endif
