@@ -1,0 +1,50 @@
+"""The fixtures. Run the tests as: LARDER=path/to/larder python3 -m pytest tests/e2e -n 4"""
+
+import contextlib
+import itertools
+import pathlib
+import shutil
+from typing import Any, Callable, Iterator
+
+import pytest
+
+from harness import Gate, Larder, NameServer, Origin
+
+
+@pytest.fixture
+def dns() -> Iterator[NameServer]:
+    with NameServer() as server:
+        yield server
+
+
+@pytest.fixture
+def origin() -> Iterator[Origin]:
+    with Origin() as server:
+        yield server
+
+
+@pytest.fixture
+def gate() -> Iterator[Gate]:
+    yield (barrier := Gate())
+    barrier.open()
+
+
+@pytest.fixture
+def start(tmp_path: pathlib.Path, dns: NameServer) -> Iterator[Callable[..., Larder]]:
+    """Starts a Larder with the flags given as keywords. When the test ends it must stop cleanly."""
+    numbers = itertools.count()
+
+    def start_one(**settings: Any) -> Larder:
+        folder = tmp_path / f"larder-{next(numbers)}"
+        larder = Larder(folder, **{"dns_server": dns.address, **settings})
+        cleanup.callback(shutil.rmtree, folder / "cache", ignore_errors=True)
+        cleanup.callback(larder.close)
+        return larder.start()
+
+    with contextlib.ExitStack() as cleanup:
+        yield start_one
+
+
+@pytest.fixture
+def larder(start: Callable[..., Larder]) -> Larder:
+    return start()
