@@ -13,6 +13,8 @@ larder_LDADD = liblarder.a
 EXTRA_DIST = \
 	LICENSE \
 	autogen.sh \
+	tests/unit/dns/name_server.h \
+	tests/unit/test.h \
 	$(END)
 
 # Everything but main, for the program and the unit tests to link.
@@ -80,6 +82,12 @@ liblarder_a_SOURCES += \
 
 # dns/
 liblarder_a_SOURCES += \
+	dns/answer.h \
+	dns/cache.c \
+	dns/cache.h \
+	dns/channel.c \
+	dns/channel.h \
+	dns/resolver.c \
 	dns/resolver.h \
 	$(END)
 
@@ -128,6 +136,8 @@ endif
 # Tests. Each unit test is built from the source of the same name.
 
 unit_tests = \
+	tests/unit/dns/cache_test \
+	tests/unit/dns/resolver_test \
 	$(END)
 
 LDADD = liblarder.a $(CMOCKA_LIBS)
