@@ -11,6 +11,7 @@ larder_SOURCES = proxy/main.c
 larder_LDADD = liblarder.a
 
 EXTRA_DIST = \
+	.clang-tidy \
 	LICENSE \
 	autogen.sh \
 	tests/unit/dns/name_server.h \
@@ -148,3 +149,17 @@ if HAVE_CMOCKA
 check_PROGRAMS = $(unit_tests)
 TESTS = $(unit_tests)
 endif
+
+# clang-tidy, on each source that has changed since it last passed.
+
+tidy_sources = $(filter %.c,$(SOURCES))
+tidy_headers = $(filter %.h,$(liblarder_a_SOURCES) $(EXTRA_DIST))
+
+%.tidy: %.c $(tidy_headers) .clang-tidy config.h
+	@$(MKDIR_P) $(@D)
+	clang-tidy --quiet $< -- $(DEFAULT_INCLUDES) $(AM_CPPFLAGS) -std=c11 -fno-caret-diagnostics
+	@touch $@
+
+tidy: $(tidy_sources:.c=.tidy)
+CLEANFILES = $(tidy_sources:.c=.tidy)
+.PHONY: tidy

@@ -10,7 +10,7 @@ static bool make_room(struct buffer *buffer, size_t count) {
     size_t length = buffer_length(buffer);
     if (count > BUFFER_LIMIT - length)
         return false;
-    if (buffer->start) {
+    if (buffer->data && buffer->start) {
         memmove(buffer->data, buffer->data + buffer->start, length);
         buffer->start = 0;
         buffer->end = (uint32_t)length;
