@@ -5,14 +5,10 @@
 #define CONF_SETTINGS_H
 
 #include "conf/address_list.h"
+#include "conf/endpoints.h"
+#include "conf/host_list.h"
 #include "conf/port_list.h"
 #include "core/buffer.h"
-
-/* Addresses with their ports, in the order given. */
-struct endpoints {
-    struct address *items;
-    size_t count;
-};
 
 /* Sizes are bytes and times are milliseconds. Text and paths are NULL when unset or off. */
 struct settings {
@@ -34,6 +30,10 @@ struct settings {
     struct address_list *purge_clients;
     struct port_list connect_ports;
     struct port_list http_ports;
+    struct host_list *allow_hosts; /* NULL allows every host, and an empty list none */
+    struct host_list *deny_hosts;
+    struct address_list *deny_addresses;
+    struct address_list *exempt_addresses;
 
     struct endpoints dns_server; /* empty means the system's */
     bool forwarded_for;

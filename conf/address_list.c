@@ -1,0 +1,160 @@
+#include "conf/address_list.h"
+
+#include <stdlib.h>
+
+/* A family and an address in network order, so that memcmp sorts them. */
+struct point {
+    uint8_t family;
+    uint8_t bytes[16];
+};
+
+struct range {
+    struct point first, last;
+    uint32_t rule_id;
+};
+
+/* Once finished, no range lies within another, and they rise by both of their ends. */
+struct address_list {
+    struct buffer ranges;
+    size_t count;
+    struct rule_book book;
+};
+
+static const char not_an_entry[] =
+    "is not an IP address, a block such as 10.0.0.0/8 or a range such as 10.0.0.5-10.0.0.9";
+
+static struct range *ranges_of(const struct address_list *list) {
+    return (void *)list->ranges.data;
+}
+
+static int compare_points(const struct point *a, const struct point *b) {
+    return memcmp(a, b, sizeof *a);
+}
+
+static struct point point_of(const struct address *address) {
+    struct point point = {.family = address->family};
+    memcpy(point.bytes, address->bytes, sizeof point.bytes);
+    return point;
+}
+
+static bool parse_point(struct span text, struct point *point) {
+    if (span_starts_with(text, SPAN("[")) && span_ends_with(text, SPAN("]")))
+        text = (struct span){text.data + 1, text.length - 2};
+    struct address address;
+    if (!address_parse(text, &address))
+        return false;
+    *point = point_of(&address);
+    return true;
+}
+
+/* "24", or "255.255.255.0" as older Squid configurations have it. */
+static bool parse_prefix_length(struct span text, uint64_t *length) {
+    struct address mask;
+    if (!address_parse(text, &mask) || mask.family != ADDRESS_V4)
+        return span_to_number(text, length);
+    uint32_t bits = 0;
+    for (size_t i = 0; i < 4; i++)
+        bits = bits << 8 | mask.bytes[i];
+    for (*length = 0; bits >> 31; bits <<= 1)
+        ++*length;
+    return bits == 0;
+}
+
+static const char *parse_block(struct span text, struct range *range) {
+    struct span base = span_cut(&text, '/');
+    uint64_t length;
+    if (!parse_point(base, &range->first) || !parse_prefix_length(text, &length))
+        return not_an_entry;
+    bool is_v4 = range->first.family == ADDRESS_V4;
+    unsigned width = is_v4 ? 32 : 128;
+    unsigned mapping = is_v4 && span_has(base, ':') ? 96 : 0; /* ::ffff:10.0.0.0/104 */
+    if (length < mapping || length - mapping > width)
+        return "has a prefix length that does not fit its address";
+    range->last = range->first;
+    for (uint64_t bit = length - mapping; bit < width; bit++) {
+        range->first.bytes[bit / 8] &= (uint8_t) ~(0x80 >> bit % 8);
+        range->last.bytes[bit / 8] |= (uint8_t)(0x80 >> bit % 8);
+    }
+    return NULL;
+}
+
+static const char *parse_range(struct span text, struct range *range) {
+    if (span_has(text, '/'))
+        return parse_block(text, range);
+    struct span last = text, first = span_cut(&last, '-');
+    if (!parse_point(first, &range->first) ||
+        !parse_point(span_has(text, '-') ? last : first, &range->last))
+        return not_an_entry;
+    if (range->first.family != range->last.family)
+        return "mixes IPv4 and IPv6";
+    return compare_points(&range->first, &range->last) > 0 ? "ends before it starts" : NULL;
+}
+
+const char *address_list_add(struct address_list **list, const struct rule *rule) {
+    if (!*list)
+        *list = calloc(1, sizeof **list);
+    if (!*list)
+        return rule_no_memory;
+    if (rule_is_keyword(rule, SPAN("none")))
+        return NULL;
+    struct range range = {.first.family = ADDRESS_V4, .last.family = UINT8_MAX};
+    const char *problem =
+        rule_is_keyword(rule, SPAN("all")) ? NULL : parse_range(rule->text, &range);
+    if (!problem)
+        problem = rule_book_add(&(*list)->book, rule, &range.rule_id);
+    if (problem)
+        return problem;
+    buffer_add(&(*list)->ranges, (struct span){(const char *)&range, sizeof range});
+    return (*list)->ranges.failed ? rule_no_memory : NULL;
+}
+
+/* Of those that start together, the widest comes first, and then the one written first. */
+static int compare_ranges(const void *left, const void *right) {
+    const struct range *a = left, *b = right;
+    int order = compare_points(&a->first, &b->first);
+    if (!order)
+        order = compare_points(&b->last, &a->last);
+    return order ? order : (a->rule_id > b->rule_id) - (a->rule_id < b->rule_id);
+}
+
+void address_list_finish(struct address_list *list) {
+    size_t added = list ? buffer_length(&list->ranges) / sizeof(struct range) : 0;
+    if (!added)
+        return;
+    struct range *ranges = ranges_of(list);
+    qsort(ranges, added, sizeof *ranges, compare_ranges);
+    list->count = 1;
+    for (size_t i = 1; i < added; i++)
+        if (compare_points(&ranges[i].last, &ranges[list->count - 1].last) > 0)
+            ranges[list->count++] = ranges[i];
+}
+
+static int locate(const void *point, const void *item) {
+    const struct range *range = item;
+    return compare_points(point, &range->first) < 0 ? -1 : compare_points(point, &range->last) > 0;
+}
+
+bool address_list_find(const struct address_list *list, const struct address *address,
+                       struct rule *rule) {
+    if (!list || !list->count)
+        return false;
+    struct point point = point_of(address);
+    const struct range *range =
+        bsearch(&point, ranges_of(list), list->count, sizeof *range, locate);
+    if (range && rule)
+        *rule = rule_book_get(&list->book, range->rule_id);
+    return range != NULL;
+}
+
+void address_list_write(const struct address_list *list, struct buffer *out) {
+    if (list)
+        rule_book_write(&list->book, out);
+}
+
+void address_list_free(struct address_list *list) {
+    if (!list)
+        return;
+    buffer_free(&list->ranges);
+    rule_book_free(&list->book);
+    free(list);
+}

@@ -1,0 +1,101 @@
+#include "conf/completion.h"
+
+#include <sched.h>
+
+#include "conf/text_file.h"
+
+#define TOKEN_FILE_LIMIT (4 * KIB)
+
+static unsigned usable_cpus(void) {
+    cpu_set_t cpus;
+    /* It fails only on a machine with more CPUs than the set can hold. */
+    if (sched_getaffinity(0, sizeof cpus, &cpus) != 0)
+        return THREAD_LIMIT;
+    return MIN((unsigned)CPU_COUNT(&cpus), THREAD_LIMIT);
+}
+
+static void choose_cache_dir(struct draft *draft) {
+    struct buffer path = {0};
+    const char *base = draft_variable(draft, "XDG_CACHE_HOME");
+    if (base && base[0] == '/') /* the XDG specification has a relative one ignored */
+        buffer_printf(&path, "%s/larder", base);
+    else if (draft_add_home(draft, &path))
+        buffer_add_text(&path, "/.cache/larder");
+    else
+        faults_add(&draft->faults, (struct place){0},
+                   "this user has no home folder to keep the cache in; set cache-dir");
+    draft->settings->cache_dir = strdup(buffer_text(&path));
+    if (path.failed || !draft->settings->cache_dir)
+        faults_add(&draft->faults, (struct place){0}, "memory ran out");
+    buffer_free(&path);
+}
+
+static void derive_defaults(struct draft *draft) {
+    struct settings *settings = draft->settings;
+    if (!settings->threads)
+        settings->threads = usable_cpus();
+    if (!settings->cache_dir)
+        choose_cache_dir(draft);
+    if (draft_origin(draft, "max-object-size")->layer == LAYER_NONE)
+        settings->max_object_size = settings->cache_size * 2 / 5;
+    settings->max_object_size = MIN(settings->max_object_size, settings->cache_size);
+}
+
+/* The complaint never quotes the file, which holds a secret. */
+static const char *take_token(struct text_file *file, char **token) {
+    struct span line, found = {0};
+    while (text_file_next_line(file, &line)) {
+        if (line.length && found.length)
+            return "it has more than one line";
+        if (line.length)
+            found = line;
+    }
+    if (!found.length)
+        return "it is empty";
+    for (size_t i = 0; i < found.length; i++)
+        if (found.data[i] <= ' ' || found.data[i] > '~')
+            return "a token is printable ASCII without spaces";
+    *token = strndup(found.data, found.length);
+    return *token ? NULL : "memory ran out";
+}
+
+static void read_admin_token(struct draft *draft) {
+    const char *path = draft->settings->admin_token_file;
+    struct text_file file;
+    int error = text_file_read(&file, path, TOKEN_FILE_LIMIT);
+    const char *problem =
+        error ? text_file_problem(error) : take_token(&file, &draft->settings->admin_token);
+    if (problem)
+        faults_add(&draft->faults, draft_origin(draft, "admin-token-file")->place,
+                   "cannot take the admin token from %s: %s", path, problem);
+    text_file_free(&file);
+}
+
+static void check_listeners(struct draft *draft) {
+    const struct settings *settings = draft->settings;
+    const struct origin *proxy = draft_origin(draft, "listen");
+    const struct origin *admin = draft_origin(draft, "admin-listen");
+    if (!settings->listen.count)
+        faults_add(&draft->faults, proxy->place, "listen needs at least one address");
+    for (size_t i = 0; i < settings->admin_listen.count; i++) {
+        const struct address *address = &settings->admin_listen.items[i];
+        char text[ADDRESS_TEXT_SIZE];
+        address_format_with_port(address, text);
+        if (!address_is_loopback(address) && !settings->admin_token_file)
+            faults_add(&draft->faults, admin->place,
+                       "admin-listen %s is open to other machines, so it needs admin-token-file",
+                       text);
+        if (endpoints_have(&settings->listen, address))
+            faults_add(&draft->faults, (admin->layer < proxy->layer ? proxy : admin)->place,
+                       "listen and admin-listen both have %s; give one of them another port", text);
+    }
+}
+
+void completion_run(struct draft *draft) {
+    if (draft->settings->admin_token_file)
+        read_admin_token(draft);
+    if (draft->source->admin_only)
+        return;
+    derive_defaults(draft);
+    check_listeners(draft);
+}

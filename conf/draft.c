@@ -1,0 +1,166 @@
+#include "conf/draft.h"
+
+#include <errno.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "conf/text_file.h"
+
+#define LIST_FILE_LIMIT (256 * MIB)
+
+static void *field_of(struct settings *settings, const struct setting *setting) {
+    return (char *)settings + setting->offset;
+}
+
+void draft_clear(struct settings *settings, const struct setting *setting) {
+    void *field = field_of(settings, setting);
+    if (setting->type->release)
+        setting->type->release(field);
+    memset(field, 0, setting->type->size);
+}
+
+const struct origin *draft_origin(const struct draft *draft, const char *key) {
+    return &draft->origins[setting_table_find(span_of(key)) - setting_table];
+}
+
+const char *draft_variable(const struct draft *draft, const char *name) {
+    for (char *const *entry = draft->source->environment; entry && *entry; entry++) {
+        struct span value = span_of(*entry);
+        if (span_equal(span_cut(&value, '='), span_of(name)) && value.length)
+            return value.data;
+    }
+    return NULL;
+}
+
+bool draft_add_home(const struct draft *draft, struct buffer *out) {
+    const char *home = draft_variable(draft, "HOME");
+    struct passwd account, *found = NULL;
+    char storage[4 * KIB];
+    if (!home && getpwuid_r(geteuid(), &account, storage, sizeof storage, &found) == 0 && found)
+        home = found->pw_dir;
+    buffer_add_text(out, home ? home : "");
+    return home != NULL;
+}
+
+/* A path in a file is taken from that file's folder, so that it means the same wherever Larder is
+ * started. */
+static void resolve_path(const struct draft *draft, struct span path, struct place place,
+                         struct buffer *out) {
+    const char *slash = place.line ? strrchr(place.name, '/') : NULL;
+    if (span_starts_with(path, SPAN("~/")) && draft_add_home(draft, out))
+        path = span_skip(path, 1);
+    else if (slash && !span_starts_with(path, SPAN("/")) && !span_equal(path, SPAN("-")))
+        buffer_add(out, (struct span){place.name, (size_t)(slash + 1 - place.name)});
+    buffer_add(out, path);
+}
+
+static void read_value(struct draft *draft, const struct setting *setting, struct rule rule) {
+    buffer_clear(&draft->scratch);
+    struct setting_input input = {setting, rule, &draft->scratch};
+    const char *problem = setting->type->read(field_of(draft->settings, setting), &input);
+    if (!problem)
+        return;
+    if (rule.place.line)
+        faults_add(&draft->faults, rule.place, "%s: %s %s", setting->key, QUOTED(rule.text),
+                   problem);
+    else
+        faults_add(&draft->faults, rule.place, "%s %s", QUOTED(rule.text), problem);
+}
+
+static void read_list_line(struct draft *draft, const struct setting *setting, struct span line,
+                           struct place place) {
+    /* No entry has a "#", and hosts files put comments straight after a name. */
+    line = text_without_comment(span_cut(&line, '#'));
+    struct span rest = line, word;
+    while (!faults_are_full(&draft->faults) && text_next_word(&rest, &word))
+        if (!setting->type->is_filler || !setting->type->is_filler(line, word))
+            read_value(draft, setting, (struct rule){word, place, .in_list_file = true});
+}
+
+static void read_list_file(struct draft *draft, const struct setting *setting, struct span name,
+                           struct place place) {
+    struct buffer resolved = {0};
+    resolve_path(draft, name, place, &resolved);
+    const char *path = buffer_text(&resolved);
+    struct text_file file = {0};
+    int error = resolved.failed ? ENOMEM : text_file_read(&file, path, LIST_FILE_LIMIT);
+    if (error)
+        faults_add(&draft->faults, place, "cannot read the list %s: %s", path,
+                   text_file_problem(error));
+    /* Even an empty file sets the list: an allow-hosts that came out empty must not allow all. */
+    read_value(draft, setting, (struct rule){.text = SPAN("none"), .place = place});
+    struct span line;
+    while (!faults_are_full(&draft->faults) && text_file_next_line(&file, &line))
+        read_list_line(draft, setting, line, (struct place){path, file.line});
+    text_file_free(&file);
+    buffer_free(&resolved);
+}
+
+static void read_list(struct draft *draft, const struct setting *setting, struct span value,
+                      struct place place) {
+    /* Quotes around it all enclose a whole list, unless they are there for a file's name. */
+    if (!span_starts_with(text_unquoted(value), SPAN("@")))
+        value = text_unquoted(value);
+    struct span word;
+    while (!faults_are_full(&draft->faults) && text_next_word(&value, &word)) {
+        if (span_equal(word, SPAN("@")))
+            faults_add(&draft->faults, place, "the name of a file must follow @, with no space");
+        else if (span_starts_with(word, SPAN("@")))
+            read_list_file(draft, setting, text_unquoted(span_skip(word, 1)), place);
+        else
+            read_value(draft, setting, (struct rule){.text = word, .place = place});
+    }
+}
+
+static void read_path(struct draft *draft, const struct setting *setting, struct span value,
+                      struct place place) {
+    struct buffer path = {0};
+    resolve_path(draft, value, place, &path);
+    if (path.failed)
+        faults_add(&draft->faults, place, "memory ran out");
+    else
+        read_value(draft, setting, (struct rule){.text = buffer_span(&path), .place = place});
+    buffer_free(&path);
+}
+
+static void note_origin(struct origin *origin, enum layer layer, struct place place) {
+    origin->layer = layer;
+    origin->place = place;
+    if (place.name && !place.line) {
+        snprintf(origin->name, sizeof origin->name, "%s", place.name);
+        origin->place.name = origin->name;
+    }
+}
+
+static bool says_off(struct span value) {
+    return spelling_matches(value, "off") || spelling_matches(value, "none") ||
+           spelling_matches(value, "no");
+}
+
+void draft_assign(struct draft *draft, const struct setting *setting, struct span value,
+                  struct place place) {
+    if (draft->source->admin_only && !setting->leads_to_admin)
+        return;
+    const struct setting_type *type = setting->type;
+    struct origin *origin = &draft->origins[setting - setting_table];
+    struct span bare = text_unquoted(value);
+    bool is_off = setting->may_be_off && says_off(bare);
+    if (is_off || !type->is_list || origin->layer != draft->layer)
+        draft_clear(draft->settings, setting);
+    note_origin(origin, draft->layer, place);
+
+    if (is_off)
+        return;
+    if (type->is_list)
+        read_list(draft, setting, value, place);
+    else if (!bare.length && setting->preset)
+        faults_add(&draft->faults, place, "%s needs a value, such as %s", setting->key,
+                   setting->preset);
+    else if (!bare.length)
+        origin->layer = LAYER_NONE;
+    else if (type->is_path)
+        read_path(draft, setting, bare, place);
+    else
+        read_value(draft, setting, (struct rule){.text = bare, .place = place});
+}

@@ -1,0 +1,42 @@
+/* Settings while they are being loaded, and how one "key = value" gets into them. */
+#ifndef CONF_DRAFT_H
+#define CONF_DRAFT_H
+
+#include "conf/setting_table.h"
+#include "conf/settings.h"
+
+/* Each replaces what those before it have set. Within one, a list grows. */
+enum layer { LAYER_NONE, LAYER_PRESET, LAYER_FILE, LAYER_ENVIRONMENT, LAYER_FLAGS };
+
+#define PLACE_NAME_SIZE 64
+
+struct draft {
+    struct settings *settings;
+    const struct settings_source *source;
+    struct faults faults;
+    enum layer layer;      /* the one being read */
+    struct buffer scratch; /* for setting_input */
+
+    /* For each row, what last set it. */
+    struct origin {
+        enum layer layer;
+        struct place place;
+        char name[PLACE_NAME_SIZE]; /* where place.name points, for a flag or a variable */
+    } origins[SETTING_LIMIT];
+};
+
+/* Reads `value` into the setting's field, or adds faults. `place` names a file that outlives the
+ * draft, or else a flag or a variable. */
+void draft_assign(struct draft *draft, const struct setting *setting, struct span value,
+                  struct place place);
+/* Frees what the field owns, and zeroes it. */
+void draft_clear(struct settings *settings, const struct setting *setting);
+
+/* `key` must be one of the table's. */
+const struct origin *draft_origin(const struct draft *draft, const char *key);
+/* The value of an environment variable, or NULL if it is unset or empty. */
+const char *draft_variable(const struct draft *draft, const char *name);
+/* Adds the user's home folder. False if there is none. */
+bool draft_add_home(const struct draft *draft, struct buffer *out);
+
+#endif

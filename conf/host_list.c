@@ -1,0 +1,193 @@
+#include "conf/host_list.h"
+
+#include <stdlib.h>
+
+#include "conf/text_file.h"
+#include "core/address.h"
+#include "core/hash.h"
+
+#define NAME_LIMIT 253
+#define LABEL_LIMIT 63
+
+/* The book has each entry in one spelling: "example.com", ".example.com", or "*" for every host.
+ * The slots are an open hash table on the name without its leading dot, at most half full. */
+struct host_list {
+    struct rule_book book;
+    uint32_t *slots; /* a rule's id plus one, or 0 */
+    size_t mask;
+};
+
+#define EVERY_HOST SPAN("*")
+
+static struct span without_leading_dot(struct span entry) {
+    return span_skip(entry, span_starts_with(entry, SPAN(".")));
+}
+
+static const char *problem_with_character(struct span name, char c) {
+    if (c == '/' || c == ':')
+        return "is not a host alone; leave out any scheme, port, path or prefix length";
+    if (c == '*')
+        return "has a star that is not at its start, as in *.example.com";
+    if (span_starts_with(name, SPAN("||")))
+        return "is in Adblock's form; use the list's hosts-file or plain edition";
+    if ((unsigned char)c > '~')
+        return "is not ASCII; write an international name in its xn-- form";
+    return "is not a host, such as example.com or .example.com";
+}
+
+static const char *problem_with_name(struct span name) {
+    size_t label = 0;
+    for (size_t i = 0; i < name.length; i++) {
+        char c = name.data[i];
+        if (c == '.' && label)
+            label = 0;
+        else if (!ascii_is_letter(c) && !ascii_is_digit(c) && c != '-' && c != '_')
+            return problem_with_character(name, c);
+        else if (++label > LABEL_LIMIT)
+            return "has more than 63 characters between dots";
+    }
+    if (!label)
+        return problem_with_character(name, '.');
+    if (name.length > NAME_LIMIT)
+        return "is longer than the 253 characters that a host may have";
+    /* A URL with such a host is taken as an address, so the entry could never match. */
+    struct span last = span_skip(name, name.length - label);
+    uint64_t unused;
+    if (span_to_number(last, &unused) || span_equal_nocase(span_first(last, 2), SPAN("0x")))
+        return "is not an IPv4 address of four decimal numbers without leading zeros";
+    return NULL;
+}
+
+/* Brings *entry to the book's spelling, in `room`. */
+static const char *respell(struct span *entry, char room[RULE_LENGTH_LIMIT]) {
+    struct span dotted = span_skip(*entry, span_starts_with(*entry, SPAN("*.")));
+    struct span name = without_leading_dot(dotted);
+    size_t length = dotted.length - name.length;
+    name.length -= span_ends_with(name, SPAN("."));
+
+    bool bracketed = span_starts_with(name, SPAN("[")) && span_ends_with(name, SPAN("]"));
+    struct address address;
+    if (address_parse(bracketed ? (struct span){name.data + 1, name.length - 2} : name, &address)) {
+        *entry = span_of(address_format(&address, room));
+        return NULL;
+    }
+    const char *problem = problem_with_name(name);
+    if (problem)
+        return problem;
+    room[0] = '.';
+    for (size_t i = 0; i < name.length; i++)
+        room[length++] = ascii_lower(name.data[i]);
+    *entry = (struct span){room, length};
+    return NULL;
+}
+
+const char *host_list_add(struct host_list **list, const struct rule *rule) {
+    if (!*list)
+        *list = calloc(1, sizeof **list);
+    if (!*list)
+        return rule_no_memory;
+    if (rule_is_keyword(rule, SPAN("none")))
+        return NULL;
+    char room[RULE_LENGTH_LIMIT];
+    struct rule respelt = *rule;
+    const char *problem = NULL;
+    if (rule_is_keyword(rule, SPAN("all")) || rule_is_keyword(rule, EVERY_HOST))
+        respelt.text = EVERY_HOST;
+    else
+        problem = respell(&respelt.text, room);
+    uint32_t unused;
+    return problem ? problem : rule_book_add(&(*list)->book, &respelt, &unused);
+}
+
+/* The slot that has `name`, or else the empty one where it belongs. */
+static uint32_t *slot_for(const struct host_list *list, struct span name) {
+    for (size_t i = hash_bytes(name);; i++) {
+        uint32_t *slot = &list->slots[i & list->mask];
+        if (!*slot || span_equal(name, without_leading_dot(rule_book_text(&list->book, *slot - 1))))
+            return slot;
+    }
+}
+
+static bool covers_subdomains(const struct host_list *list, uint32_t id) {
+    return span_starts_with(rule_book_text(&list->book, id), SPAN("."));
+}
+
+bool host_list_finish(struct host_list *list) {
+    if (!list)
+        return true;
+    while (list->mask < 2 * list->book.count)
+        list->mask = 2 * list->mask + 1;
+    list->slots = calloc(list->mask + 1, sizeof *list->slots);
+    if (!list->slots)
+        return false;
+    for (uint32_t i = 0, id = 0; i < list->book.count; i++, id = rule_book_next(&list->book, id)) {
+        uint32_t *slot = slot_for(list, without_leading_dot(rule_book_text(&list->book, id)));
+        if (!*slot || (covers_subdomains(list, id) && !covers_subdomains(list, *slot - 1)))
+            *slot = id + 1;
+    }
+    return true;
+}
+
+bool host_list_find(const struct host_list *list, struct span host, struct rule *rule) {
+    if (!list)
+        return false;
+    uint32_t found = *slot_for(list, host);
+    while (!found && span_has(host, '.')) {
+        span_cut(&host, '.');
+        found = *slot_for(list, host);
+        if (found && !covers_subdomains(list, found - 1))
+            found = 0;
+    }
+    if (!found)
+        found = *slot_for(list, EVERY_HOST);
+    if (found && rule)
+        *rule = rule_book_get(&list->book, found - 1);
+    return found != 0;
+}
+
+void host_list_write(const struct host_list *list, struct buffer *out) {
+    if (list)
+        rule_book_write(&list->book, out);
+}
+
+void host_list_free(struct host_list *list) {
+    if (!list)
+        return;
+    rule_book_free(&list->book);
+    free(list->slots);
+    free(list);
+}
+
+/* An address and then names. A row of addresses is a row of entries, unless the first is one that
+ * blocklists send names to. */
+static bool is_hosts_line(struct span line, struct span *first) {
+    struct span second;
+    if (!text_next_word(&line, first) || span_starts_with(line, SPAN(",")) ||
+        !text_next_word(&line, &second))
+        return false;
+    struct span zone = *first;
+    struct address target, unused;
+    if (!address_parse(span_cut(&zone, '%'), &target))
+        return false;
+    return address_is_unspecified(&target) || address_is_loopback(&target) ||
+           !address_parse(second, &unused);
+}
+
+static bool is_boilerplate(struct span name) {
+    static const char *const names[] = {
+        "0.0.0.0",    "broadcasthost",           "local",
+        "localhost",  "localhost.localdomain",   "localhost4",
+        "localhost6", "localhost4.localdomain4", "localhost6.localdomain6",
+    };
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (span_equal_nocase(name, span_of(names[i])))
+            return true;
+    return span_equal_nocase(span_first(name, 4), SPAN("ip6-")) && !span_has(name, '.');
+}
+
+bool host_list_is_filler(struct span line, struct span word) {
+    /* Its first two words settle what a line is, and a long one is asked about many times. */
+    struct span first;
+    return is_hosts_line(span_first(line, KIB), &first) &&
+           (word.data == first.data || is_boilerplate(word));
+}

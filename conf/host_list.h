@@ -1,0 +1,31 @@
+/* A set of hosts: "example.com" exactly, ".example.com" or "*.example.com" with its subdomains, or
+ * an IP address. Immutable once loaded, so any thread may ask it. */
+#ifndef CONF_HOST_LIST_H
+#define CONF_HOST_LIST_H
+
+#include "conf/rule_book.h"
+
+struct host_list;
+
+/* NULL is the empty list. `host` is spelt as in struct url: in lower case, with no brackets or
+ * final dot, and an address as address_format writes it. On a match, *rule is the most specific
+ * entry that covers the host, unless `rule` is NULL. It costs one hash probe a label. */
+bool host_list_find(const struct host_list *list, struct span host, struct rule *rule);
+
+static inline bool host_list_has(const struct host_list *list, struct span host) {
+    return host_list_find(list, host, NULL);
+}
+
+/* To load one, start from NULL, add each entry, then finish. Adding returns NULL or what is wrong,
+ * as a phrase that follows the entry. The other three accept NULL. */
+const char *host_list_add(struct host_list **list, const struct rule *rule);
+/* False if memory ran out. */
+bool host_list_finish(struct host_list *list);
+void host_list_write(const struct host_list *list, struct buffer *out);
+void host_list_free(struct host_list *list);
+
+/* Whether `word`, a part of `line`, is no entry because the line is that of a hosts file: it is the
+ * leading address, or a name such as "localhost" that every hosts file has. */
+bool host_list_is_filler(struct span line, struct span word);
+
+#endif

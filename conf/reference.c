@@ -1,0 +1,80 @@
+#include "conf/reference.h"
+
+#include "conf/setting_table.h"
+
+#define WIDTH 80
+
+static void add_paragraph(struct buffer *out, const char *margin, struct span text) {
+    size_t room = WIDTH - strlen(margin);
+    while (text.length) {
+        const char *space = text.length > room ? memrchr(text.data, ' ', room + 1) : NULL;
+        struct span line = space ? span_first(text, (size_t)(space - text.data)) : text;
+        buffer_printf(out, "%s%.*s\n", margin, SPAN_ARGS(line));
+        text = span_skip(text, line.length + 1);
+    }
+}
+
+static void add_description(struct buffer *out, const char *margin, const struct setting *setting,
+                            const char *preset, bool mention_restart) {
+    struct buffer text = {0};
+    buffer_add_text(&text, setting->help);
+    if (preset)
+        buffer_printf(&text, " Default: %s.", preset);
+    if (mention_restart && setting->needs_restart)
+        buffer_add_text(&text, " A change needs a restart.");
+    add_paragraph(out, margin, buffer_span(&text));
+    out->failed |= text.failed;
+    buffer_free(&text);
+}
+
+void reference_write_help(struct buffer *out) {
+    EACH_SETTING (setting) {
+        if (setting->heading)
+            buffer_printf(out, "\n%s:\n", setting->heading);
+        buffer_printf(out, "  --%s %s%s\n", setting->key, setting->type->placeholder,
+                      setting->type->is_list ? ",..." : "");
+        add_description(out, "      ", setting,
+                        setting->preset ? setting->preset : setting->preset_note, false);
+    }
+}
+
+void reference_write_sample(struct buffer *out) {
+    add_paragraph(out, "# ",
+                  SPAN("Larder's settings, each at its default. To change one, remove the # "
+                       "before it, then run \"larder check\". A list takes commas, spaces or a "
+                       "repeated key, and @FILE reads one entry a line. Sizes are like 512M or "
+                       "10G, and times like 30s, 5m or 7d."));
+    EACH_SETTING (setting) {
+        if (setting->heading)
+            buffer_printf(out, "\n\n### %s\n", setting->heading);
+        buffer_add_byte(out, '\n');
+        add_description(out, "# ", setting, setting->preset_note, true);
+        buffer_printf(out, "#%s =%s%s\n", setting->key, setting->preset ? " " : "",
+                      setting->preset ? setting->preset : "");
+    }
+}
+
+static void add_table_row(struct buffer *out, const struct setting *setting) {
+    const struct setting_type *type = setting->type;
+    buffer_printf(out, "| `%s` | %s%s | ", setting->key,
+                  type == &setting_switch ? "yes or no" : type->placeholder,
+                  type->is_list ? " list" : "");
+    if (setting->preset)
+        buffer_printf(out, "`%s`", setting->preset);
+    else
+        buffer_add_text(out, setting->preset_note ? setting->preset_note : "none");
+    buffer_printf(out, " | %s%s |\n", setting->help,
+                  setting->needs_restart ? " A change needs a restart." : "");
+}
+
+void reference_write_markdown(struct buffer *out) {
+    buffer_add_text(out, "## Settings\n\n<!-- From here on, \"make reference\" writes this page "
+                         "from conf/setting_table.c. -->\n");
+    EACH_SETTING (setting) {
+        if (setting->heading)
+            buffer_printf(out,
+                          "\n### %s\n\n| Key | Value | Default | Meaning |\n|---|---|---|---|\n",
+                          setting->heading);
+        add_table_row(out, setting);
+    }
+}

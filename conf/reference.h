@@ -1,0 +1,14 @@
+/* The settings table, written out for people. */
+#ifndef CONF_REFERENCE_H
+#define CONF_REFERENCE_H
+
+#include "core/buffer.h"
+
+/* The part of --help that lists the settings. */
+void reference_write_help(struct buffer *out);
+/* conf/larder.conf */
+void reference_write_sample(struct buffer *out);
+/* docs/configuration.md, from its "Settings" heading to the end. */
+void reference_write_markdown(struct buffer *out);
+
+#endif

@@ -1,0 +1,120 @@
+#include "conf/setting_table.h"
+
+#include "conf/settings.h"
+
+#define ROW(name, kind, field)                                                                     \
+    .key = (name), .type = &setting_##kind, .offset = offsetof(struct settings, field)
+#define TIMEOUT(name, field, wait)                                                                 \
+    ROW(name, time, field), .preset = (wait), .least = 1, .most = LONGEST_WAIT
+
+#define LOOPBACK "127.0.0.0/8, ::1"
+#define LONGEST_WAIT (30 * DAY)
+#define LARGEST_SIZE (GIB * 1024 * 1024)
+
+const struct setting setting_table[] = {
+    {ROW("listen", listeners, listen), .heading = "Serving", .preset = "127.0.0.1:3128",
+     .port = 3128, .needs_restart = true,
+     .help = "Where clients connect. Port 0 picks a free port and logs it."},
+    {ROW("name", name, name), .preset_note = "larder- and a random suffix kept with the cache",
+     .needs_restart = true,
+     .help = "This proxy's name in Via and Cache-Status. Proxies in a chain need different "
+             "names, or requests look like loops."},
+    {ROW("threads", count, threads), .preset_note = "one for each CPU it may use", .least = 1,
+     .most = THREAD_LIMIT, .needs_restart = true, .help = "How many threads serve connections."},
+    {ROW("access-log", path, access_log), .preset = "-", .may_be_off = true,
+     .help = "The file that gets a line for each request: - is standard output, and off is "
+             "none. Diagnostics go to standard error."},
+
+    {ROW("admin-listen", listeners, admin_listen), .heading = "Admin port",
+     .preset = "127.0.0.1:3129", .port = 3129, .may_be_off = true, .needs_restart = true,
+     .leads_to_admin = true,
+     .help = "Where the admin API answers, or off. An address outside loopback needs "
+             "admin-token-file."},
+    {ROW("admin-token-file", path, admin_token_file), .leads_to_admin = true,
+     .help = "A file that holds the bearer token which the admin port then asks for."},
+
+    {ROW("cache-dir", path, cache_dir), .heading = "Cache",
+     .preset_note = "larder in $XDG_CACHE_HOME, or else in ~/.cache", .needs_restart = true,
+     .help = "The folder of the cache. It is made on first start."},
+    {ROW("cache-size", size, cache_size), .preset = "10G", .least = MIB, .most = LARGEST_SIZE,
+     .needs_restart = true, .help = "The most that the cache keeps on disk."},
+    {ROW("max-object-size", size, max_object_size), .preset_note = "40% of cache-size",
+     .most = LARGEST_SIZE,
+     .help = "Larger responses pass through and are not stored. It is never more than "
+             "cache-size."},
+    {ROW("stale-if-unreachable", time, stale_if_unreachable), .preset = "7d", .most = 3650 * DAY,
+     .may_be_off = true,
+     .help = "How stale a response may be and still be served when its origin cannot be reached "
+             "or hangs up. 0 turns this off."},
+    {ROW("offline", switch, offline), .preset = "no",
+     .help = "Answer from the cache alone, and never contact an origin."},
+
+    {ROW("allow-clients", addresses, allow_clients), .heading = "Access",
+     .preset = LOOPBACK ", 10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16, fc00::/7",
+     .help = "The clients that may use the proxy."},
+    {ROW("purge-clients", addresses, purge_clients), .preset = LOOPBACK,
+     .help = "The clients that may send PURGE to the proxy port."},
+    {ROW("connect-ports", ports, connect_ports), .preset = "80, 443",
+     .help = "The ports that CONNECT may reach. Browsers need 80 for unencrypted WebSockets."},
+    {ROW("http-ports", ports, http_ports), .preset = "80, 443, 1025-65535",
+     .help = "The ports that plain requests may reach."},
+    {ROW("allow-hosts", hosts, allow_hosts), .preset_note = "all",
+     .help = "The only hosts that clients may reach."},
+    {ROW("deny-hosts", hosts, deny_hosts),
+     .help = "Hosts that clients may not reach, even if allow-hosts has them."},
+    {ROW("deny-addresses", addresses, deny_addresses),
+     .help = "Addresses that clients may not reach, whatever name leads to them."},
+    {ROW("exempt-addresses", addresses, exempt_addresses),
+     .help = "Addresses that escape deny-addresses and the built-in refusal of link-local, "
+             "multicast, unspecified and loopback destinations."},
+
+    {ROW("dns-server", servers, dns_server), .heading = "Origins", .preset_note = "the system's",
+     .port = 53, .needs_restart = true,
+     .help = "The name servers to ask. The port may be left out."},
+    {ROW("forwarded-for", switch, forwarded_for), .preset = "no",
+     .help = "Tell origins the client's address, in X-Forwarded-For."},
+
+    {TIMEOUT("head-timeout", head_timeout, "30s"), .heading = "Timeouts",
+     .help = "How long a client may take to send the head of a request."},
+    {TIMEOUT("idle-timeout", idle_timeout, "2m"),
+     .help = "How long a client's connection stays open between requests."},
+    {TIMEOUT("dns-timeout", dns_timeout, "10s"), .help = "How long looking up a name may take."},
+    {TIMEOUT("connect-timeout", connect_timeout, "15s"),
+     .help = "How long connecting to an origin may take."},
+    {TIMEOUT("response-timeout", response_timeout, "5m"),
+     .help = "How long an origin may take to send the head of its response."},
+    {TIMEOUT("transfer-timeout", transfer_timeout, "5m"),
+     .help = "How long a body may make no progress, in either direction."},
+    {TIMEOUT("tunnel-timeout", tunnel_timeout, "1h"),
+     .help = "How long a tunnel or a WebSocket may be silent."},
+    {TIMEOUT("origin-idle-timeout", origin_idle_timeout, "1m"),
+     .help = "How long an unused connection to an origin is kept for the next request."},
+    {TIMEOUT("collapse-timeout", collapse_timeout, "10s"),
+     .help = "How long a request waits on another client's fetch of the same URL before it goes "
+             "to the origin itself."},
+    {ROW("unattended-fill-timeout", time, unattended_fill_timeout), .preset = "5m",
+     .most = LONGEST_WAIT,
+     .help = "How long a download goes on into the cache after its last client has left. 0 "
+             "stops it at once."},
+    {ROW("drain-timeout", time, drain_timeout), .preset = "30s", .most = LONGEST_WAIT,
+     .help = "How long requests in progress may go on after SIGTERM. 0 ends them at once."},
+};
+
+const size_t setting_table_length = COUNT_OF(setting_table);
+_Static_assert(COUNT_OF(setting_table) <= SETTING_LIMIT, "raise SETTING_LIMIT");
+
+const struct setting *setting_table_find(struct span key) {
+    EACH_SETTING (setting) {
+        if (spelling_matches(key, setting->key))
+            return setting;
+    }
+    return NULL;
+}
+
+struct spelling setting_table_nearest(struct span key) {
+    struct spelling spelling = {.typed = key};
+    EACH_SETTING (setting) {
+        spelling_offer(&spelling, setting->key);
+    }
+    return spelling;
+}

@@ -1,0 +1,176 @@
+#include "conf/settings.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "conf/completion.h"
+#include "conf/ini_file.h"
+#include "conf/text_file.h"
+
+#define VARIABLE_PREFIX SPAN("LARDER_")
+#define VARIABLE_SLIP_LIMIT 2
+
+static void assign_by_key(void *context, struct span key, struct span value, struct place place) {
+    struct draft *draft = context;
+    const struct setting *setting = setting_table_find(key);
+    if (setting) {
+        draft_assign(draft, setting, value, place);
+        return;
+    }
+    const char *nearest = setting_table_nearest(key).nearest;
+    if (nearest)
+        faults_add(&draft->faults, place, "%s is not a setting; did you mean %s?", QUOTED(key),
+                   nearest);
+    else
+        faults_add(&draft->faults, place, "%s is not a setting; larder --help lists them",
+                   QUOTED(key));
+}
+
+static void read_presets(struct draft *draft) {
+    draft->layer = LAYER_PRESET;
+    EACH_SETTING (setting) {
+        if (setting->preset)
+            draft_assign(draft, setting, span_of(setting->preset), (struct place){0});
+    }
+}
+
+static void read_file(struct draft *draft) {
+    const char *path = draft->source->file;
+    if (!path)
+        return;
+    draft->layer = LAYER_FILE;
+    int error = ini_file_read(path, &draft->faults, assign_by_key, draft);
+    if (error == ENOENT && draft->source->file_is_optional)
+        return;
+    draft->settings->file = strdup(path);
+    if (error || !draft->settings->file)
+        faults_add(&draft->faults, (struct place){.name = path}, "cannot be read: %s",
+                   text_file_problem(error ? error : ENOMEM));
+}
+
+/* Others make variables with this prefix too, as Kubernetes does for a service named larder, so an
+ * unknown one is a fault only if it looks like a slip. */
+static void check_unknown_variable(struct draft *draft, struct span key, struct place place) {
+    struct spelling spelling = setting_table_nearest(key);
+    if (!spelling.nearest || spelling.distance > MIN(VARIABLE_SLIP_LIMIT, key.length / 4))
+        return;
+    char meant[PLACE_NAME_SIZE];
+    snprintf(meant, sizeof meant, "%s", spelling.nearest);
+    for (char *c = meant; *c; c++)
+        *c = (char)(*c == '-' ? '_' : *c - 'a' + 'A');
+    faults_add(&draft->faults, place, "there is no such setting; did you mean LARDER_%s?", meant);
+}
+
+static void read_environment(struct draft *draft) {
+    draft->layer = LAYER_ENVIRONMENT;
+    for (char *const *entry = draft->source->environment; entry && *entry; entry++) {
+        struct span value = span_of(*entry), variable = span_cut(&value, '=');
+        value = span_trim(value);
+        if (!span_starts_with(variable, VARIABLE_PREFIX) || !value.length)
+            continue;
+        char name[PLACE_NAME_SIZE];
+        snprintf(name, sizeof name, "%.*s", SPAN_ARGS(variable));
+        struct span key = span_skip(variable, VARIABLE_PREFIX.length);
+        const struct setting *setting = setting_table_find(key);
+        if (setting)
+            draft_assign(draft, setting, value, (struct place){.name = name});
+        else
+            check_unknown_variable(draft, key, (struct place){.name = name});
+    }
+}
+
+static void read_flags(struct draft *draft) {
+    draft->layer = LAYER_FLAGS;
+    for (size_t i = 0; i < draft->source->flag_count; i++) {
+        const struct settings_flag *flag = &draft->source->flags[i];
+        char name[PLACE_NAME_SIZE];
+        snprintf(name, sizeof name, "--%.*s", SPAN_ARGS(flag->key));
+        assign_by_key(draft, flag->key, span_trim(span_of(flag->value)),
+                      (struct place){.name = name});
+    }
+}
+
+static void finish_lists(struct draft *draft) {
+    EACH_SETTING (setting) {
+        void *field = (char *)draft->settings + setting->offset;
+        if (setting->type->finish && !setting->type->finish(field))
+            faults_add(&draft->faults, (struct place){0}, "memory ran out");
+    }
+}
+
+struct settings *settings_load(const struct settings_source *source, struct buffer *errors) {
+    struct draft draft = {
+        .settings = calloc(1, sizeof(struct settings)),
+        .source = source,
+        .faults.text = errors,
+    };
+    if (!draft.settings) {
+        faults_add(&draft.faults, (struct place){0}, "memory ran out");
+        return NULL;
+    }
+    read_presets(&draft);
+    read_file(&draft);
+    read_environment(&draft);
+    read_flags(&draft);
+    if (!draft.faults.count) {
+        finish_lists(&draft);
+        completion_run(&draft);
+    }
+    buffer_free(&draft.scratch);
+    if (!draft.faults.count)
+        return draft.settings;
+    settings_free(draft.settings);
+    return NULL;
+}
+
+void settings_free(struct settings *settings) {
+    if (!settings)
+        return;
+    EACH_SETTING (setting) {
+        draft_clear(settings, setting);
+    }
+    free(settings->admin_token);
+    free(settings->file);
+    free(settings);
+}
+
+/* Replaces the content of `value`. */
+static void write_value(const struct settings *settings, const struct setting *setting,
+                        struct buffer *value) {
+    buffer_clear(value);
+    setting->type->write((const char *)settings + setting->offset, value);
+    if (!buffer_length(value) && setting->preset)
+        buffer_add_text(value, setting->may_be_off ? "off" : "none");
+}
+
+void settings_write(const struct settings *settings, struct buffer *out) {
+    struct buffer value = {0};
+    EACH_SETTING (setting) {
+        write_value(settings, setting, &value);
+        if (buffer_length(&value))
+            buffer_printf(out, "%s = %s\n", setting->key, buffer_text(&value));
+        out->failed |= value.failed;
+    }
+    buffer_free(&value);
+}
+
+bool settings_need_restart(const struct settings *running, const struct settings *loaded,
+                           struct buffer *keys) {
+    struct buffer before = {0}, after = {0};
+    bool differ = false;
+    EACH_SETTING (setting) {
+        if (!setting->needs_restart)
+            continue;
+        write_value(running, setting, &before);
+        write_value(loaded, setting, &after);
+        keys->failed |= before.failed || after.failed;
+        if (!span_equal(buffer_span(&before), buffer_span(&after))) {
+            buffer_printf(keys, "%s%s", differ ? ", " : "", setting->key);
+            differ = true;
+        }
+    }
+    buffer_free(&before);
+    buffer_free(&after);
+    return differ || keys->failed;
+}
