@@ -14,6 +14,8 @@ EXTRA_DIST = \
 	.clang-tidy \
 	LICENSE \
 	autogen.sh \
+	conf/larder.conf \
+	docs/configuration.md \
 	tests/unit/dns/name_server.h \
 	tests/unit/test.h \
 	$(END)
@@ -42,8 +44,38 @@ liblarder_a_SOURCES += \
 
 # conf/
 liblarder_a_SOURCES += \
+	conf/address_list.c \
 	conf/address_list.h \
+	conf/completion.c \
+	conf/completion.h \
+	conf/draft.c \
+	conf/draft.h \
+	conf/endpoints.c \
+	conf/endpoints.h \
+	conf/faults.c \
+	conf/faults.h \
+	conf/host_list.c \
+	conf/host_list.h \
+	conf/ini_file.c \
+	conf/ini_file.h \
+	conf/port_list.c \
 	conf/port_list.h \
+	conf/quantity.c \
+	conf/quantity.h \
+	conf/reference.c \
+	conf/reference.h \
+	conf/rule_book.c \
+	conf/rule_book.h \
+	conf/setting_table.c \
+	conf/setting_table.h \
+	conf/setting_type.c \
+	conf/setting_type.h \
+	conf/settings.c \
+	conf/settings.h \
+	conf/spelling.c \
+	conf/spelling.h \
+	conf/text_file.c \
+	conf/text_file.h \
 	$(END)
 
 # core/
@@ -123,6 +155,18 @@ liblarder_a_SOURCES += \
 # proxy/
 
 # proxy/cli/
+liblarder_a_SOURCES += \
+	proxy/cli/admin_client.c \
+	proxy/cli/admin_client.h \
+	proxy/cli/cli.c \
+	proxy/cli/cli.h \
+	proxy/cli/invocation.c \
+	proxy/cli/invocation.h \
+	proxy/cli/remote.c \
+	proxy/cli/remote.h \
+	proxy/cli/report.c \
+	proxy/cli/report.h \
+	$(END)
 
 # llhttp, where the system has only its sources. Their warnings are not Larder's to mend.
 
@@ -133,6 +177,26 @@ MOSTLYCLEANFILES = $(liblarder_a_LIBADD)
 llhttp-%.o: $(LLHTTP_SOURCE_DIR)/%.c
 	$(AM_V_CC)$(CC) $(LLHTTP_CFLAGS) $(CPPFLAGS) $(MODE_CFLAGS) $(CFLAGS) -w -c -o $@ $<
 endif
+
+# The sample configuration and the reference page, which derive from the settings table.
+
+EXTRA_PROGRAMS = conf/print_reference
+conf_print_reference_LDADD = liblarder.a
+
+.PHONY: reference
+reference: conf/print_reference$(EXEEXT)
+	conf/print_reference sample >$(srcdir)/conf/larder.conf
+	sed -i '/^## Settings$$/,$$d' $(srcdir)/docs/configuration.md
+	conf/print_reference markdown >>$(srcdir)/docs/configuration.md
+
+# An operator's own larder.conf is neither overwritten nor removed.
+installed_conf = $(DESTDIR)$(sysconfdir)/larder/larder.conf
+
+install-data-local:
+	test -e "$(installed_conf)" || $(INSTALL_DATA) -D $(srcdir)/conf/larder.conf "$(installed_conf)"
+
+uninstall-local:
+	! cmp -s $(srcdir)/conf/larder.conf "$(installed_conf)" || rm "$(installed_conf)"
 
 # Tests. Each unit test is built from the source of the same name.
 
@@ -161,5 +225,5 @@ tidy_headers = $(filter %.h,$(liblarder_a_SOURCES) $(EXTRA_DIST))
 	@touch $@
 
 tidy: $(tidy_sources:.c=.tidy)
-CLEANFILES = $(tidy_sources:.c=.tidy)
+CLEANFILES = $(tidy_sources:.c=.tidy) $(EXTRA_PROGRAMS)
 .PHONY: tidy

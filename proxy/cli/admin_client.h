@@ -1,0 +1,27 @@
+/* A blocking client of the admin port, with one connection for each call. */
+#ifndef PROXY_CLI_ADMIN_CLIENT_H
+#define PROXY_CLI_ADMIN_CLIENT_H
+
+#include <jansson.h>
+
+#include "proxy/cli/invocation.h"
+
+struct admin_client {
+    struct settings *settings;
+    struct buffer host, port, authority;
+};
+
+/* Works out where the admin port is, and the token. False after printing what is wrong. Free it
+ * either way. */
+bool admin_client_init(struct admin_client *client, const struct invocation *invocation);
+void admin_client_free(struct admin_client *client);
+
+/* Adds `name=value` to the query of `target`, unless `value` is NULL. */
+void admin_client_add_parameter(struct buffer *target, const char *name, const char *value);
+
+/* With EXIT_DONE, *answer is a JSON object and the caller's. Otherwise it has printed what went
+ * wrong. */
+enum exit_status admin_client_call(struct admin_client *client, const char *method,
+                                   struct buffer *target, json_t **answer);
+
+#endif

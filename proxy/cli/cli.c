@@ -1,0 +1,111 @@
+#include "proxy/cli/cli.h"
+
+#include <stdio.h>
+
+#include "conf/reference.h"
+#include "core/log.h"
+#include "proxy/cli/remote.h"
+#include "proxy/server/server.h"
+
+#define REMOTE (OPTION_BIT(OPTION_ADMIN) | OPTION_BIT(OPTION_JSON))
+#define BY_PREFIX_OR_HOST (OPTION_BIT(OPTION_PREFIX) | OPTION_BIT(OPTION_HOST))
+
+static enum exit_status print_and_free(struct buffer *text) {
+    fputs(buffer_text(text), stdout);
+    bool failed = text->failed;
+    buffer_free(text);
+    if (failed)
+        log_error("memory ran out");
+    return failed ? EXIT_FAILED : EXIT_DONE;
+}
+
+static enum exit_status serve(const struct invocation *invocation) {
+    struct settings *settings = invocation_load_settings(invocation, false);
+    return settings ? (enum exit_status)server_run(settings, &invocation->source) : EXIT_MISUSED;
+}
+
+static enum exit_status check(const struct invocation *invocation) {
+    struct settings *settings = invocation_load_settings(invocation, false);
+    if (!settings)
+        return EXIT_MISUSED;
+    struct buffer text = {0};
+    if (invocation->options[OPTION_SHOW])
+        settings_write(settings, &text);
+    else if (settings->file)
+        buffer_printf(&text, "The configuration in %s is valid.\n", settings->file);
+    else
+        buffer_printf(&text, "The configuration is valid. No file was read: there is no %s.\n",
+                      invocation->source.file);
+    settings_free(settings);
+    return print_and_free(&text);
+}
+
+static const struct command commands[] = {
+    {"", "[-c FILE] [--KEY VALUE]...", "Serve, in the foreground.", 0, serve},
+    {"check", "[-c FILE] [--KEY VALUE]... [--show]",
+     "Validate the configuration. --show prints the settings that result.", OPTION_BIT(OPTION_SHOW),
+     check},
+    {"purge", "URL | --prefix URL | --host HOST | --all  [--dry-run]",
+     "Remove objects from the cache. --dry-run only counts them.",
+     REMOTE | OPTION_BIT(OPTION_URL) | BY_PREFIX_OR_HOST | OPTION_BIT(OPTION_ALL) |
+         OPTION_BIT(OPTION_DRY_RUN),
+     remote_purge},
+    {"list", "[--prefix URL | --host HOST]", "List what is stored.", REMOTE | BY_PREFIX_OR_HOST,
+     remote_list},
+    {"explain", "URL", "Say what is stored for a URL and how fresh it is, or why it is not stored.",
+     REMOTE | OPTION_BIT(OPTION_URL), remote_explain},
+    {"stats", "", "Show the counters of the running proxy.", REMOTE, remote_stats},
+    {0},
+};
+
+static void add_usage(struct buffer *out, const struct command *command) {
+    buffer_printf(out, "  larder %s%s%s\n      %s\n", command->name,
+                  *command->name && *command->synopsis ? " " : "", command->synopsis,
+                  command->summary);
+}
+
+static enum exit_status help(const struct invocation *invocation) {
+    struct buffer text = {0};
+    bool is_general = invocation->command == commands;
+    buffer_add_text(&text, is_general ? "Larder is a caching HTTP proxy.\n\nUsage:\n" : "Usage:\n");
+    for (const struct command *command = commands; command->name; command++)
+        if (is_general || command == invocation->command)
+            add_usage(&text, command);
+    if (is_general)
+        buffer_add_text(&text, "  larder --help | --version\n");
+    if (is_general || invocation->command->options & REMOTE)
+        buffer_add_text(&text, "\nCommands that talk to a running proxy find it through the same "
+                               "configuration, or\n--admin ADDRESS. They send the token in "
+                               "admin-token-file, and take --json.\n");
+    buffer_add_text(&text, "\nExit status: 0 done, 1 failed, 2 wrong usage or configuration.\n");
+    if (is_general) {
+        buffer_printf(&text,
+                      "\nA setting is \"--key value\" as a flag, LARDER_KEY in the environment or\n"
+                      "\"key = value\" in the file, and the first of these wins. In a list, @FILE "
+                      "reads\none entry a line. The file, which -c chooses, is\n%s\n",
+                      invocation->source.file);
+        reference_write_help(&text);
+    }
+    return print_and_free(&text);
+}
+
+static enum exit_status run(const struct invocation *invocation) {
+    if (invocation->options[OPTION_HELP])
+        return help(invocation);
+    if (!invocation->options[OPTION_VERSION])
+        return invocation->command->run(invocation);
+    puts("larder " PACKAGE_VERSION);
+    return EXIT_DONE;
+}
+
+int cli_run(int count, char **words) {
+    struct invocation invocation;
+    enum exit_status status =
+        invocation_parse(&invocation, commands, count, words) ? run(&invocation) : EXIT_MISUSED;
+    invocation_free(&invocation);
+    if (status == EXIT_DONE && (fflush(stdout) != 0 || ferror(stdout))) {
+        log_error("cannot write to standard output");
+        return EXIT_FAILED;
+    }
+    return (int)status;
+}

@@ -1,0 +1,52 @@
+/* What was typed on the command line, checked against what the command takes. */
+#ifndef PROXY_CLI_INVOCATION_H
+#define PROXY_CLI_INVOCATION_H
+
+#include "conf/settings.h"
+
+enum exit_status { EXIT_DONE, EXIT_FAILED, EXIT_MISUSED };
+
+/* The options that are not settings. OPTION_URL is the argument that has no flag. */
+enum option {
+    OPTION_URL,
+    OPTION_PREFIX,
+    OPTION_HOST,
+    OPTION_ALL,
+    OPTION_DRY_RUN,
+    OPTION_ADMIN,
+    OPTION_JSON,
+    OPTION_SHOW,
+    OPTION_CONFIG,
+    OPTION_HELP,
+    OPTION_VERSION,
+    OPTION_COUNT,
+};
+
+#define OPTION_BIT(option) (1U << (option))
+
+struct invocation;
+
+struct command {
+    const char *name; /* "" for serving */
+    const char *synopsis, *summary;
+    unsigned options; /* those it takes besides -c, --help and --version */
+    enum exit_status (*run)(const struct invocation *invocation);
+};
+
+/* Its text points into the arguments of main. */
+struct invocation {
+    const struct command *command;
+    const char *options[OPTION_COUNT]; /* NULL if absent, and "" for one that takes no value */
+    struct settings_source source;
+};
+
+/* `commands` starts with the one for serving and ends with a zeroed one. False after printing what
+ * is wrong. Free it either way. */
+bool invocation_parse(struct invocation *invocation, const struct command *commands, int count,
+                      char **words);
+void invocation_free(struct invocation *invocation);
+
+/* NULL after printing what is wrong. */
+struct settings *invocation_load_settings(const struct invocation *invocation, bool admin_only);
+
+#endif

@@ -1,0 +1,138 @@
+#include "proxy/cli/remote.h"
+
+#include <stdio.h>
+
+#include "core/log.h"
+#include "proxy/cli/admin_client.h"
+#include "proxy/cli/report.h"
+
+#define PAGE_LENGTH "1000"
+
+/* In ASCII, so that a terminal sees no control character. */
+static void print_json(const json_t *json) {
+    json_dumpf(json, stdout, JSON_ENSURE_ASCII | JSON_ENCODE_ANY);
+}
+
+static int count_selectors(const struct invocation *invocation) {
+    const char *const *options = invocation->options;
+    return !!options[OPTION_URL] + !!options[OPTION_PREFIX] + !!options[OPTION_HOST] +
+           !!options[OPTION_ALL];
+}
+
+/* Each command has been checked to have only the options that its path takes. */
+static void write_target(struct buffer *target, const char *path,
+                         const struct invocation *invocation) {
+    const char *const *options = invocation->options;
+    buffer_add_text(target, path);
+    admin_client_add_parameter(target, "url", options[OPTION_URL]);
+    admin_client_add_parameter(target, "prefix", options[OPTION_PREFIX]);
+    admin_client_add_parameter(target, "host", options[OPTION_HOST]);
+    admin_client_add_parameter(target, "all", options[OPTION_ALL] ? "true" : NULL);
+    admin_client_add_parameter(target, "dry-run", options[OPTION_DRY_RUN] ? "true" : NULL);
+}
+
+static enum exit_status ask(const struct invocation *invocation, const char *method,
+                            const char *path, void (*report)(const json_t *answer)) {
+    struct admin_client client;
+    struct buffer target = {0};
+    write_target(&target, path, invocation);
+    json_t *answer = NULL;
+    enum exit_status status = admin_client_init(&client, invocation)
+                                  ? admin_client_call(&client, method, &target, &answer)
+                                  : EXIT_MISUSED;
+    if (answer && invocation->options[OPTION_JSON]) {
+        print_json(answer);
+        putchar('\n');
+    } else if (answer) {
+        report(answer);
+    }
+    json_decref(answer);
+    buffer_free(&target);
+    admin_client_free(&client);
+    return status;
+}
+
+enum exit_status remote_purge(const struct invocation *invocation) {
+    if (count_selectors(invocation) != 1) {
+        log_error("purge takes exactly one of URL, --prefix URL, --host HOST and --all");
+        return EXIT_MISUSED;
+    }
+    return ask(invocation, "POST", "/api/purge",
+               invocation->options[OPTION_DRY_RUN] ? report_dry_run : report_purge);
+}
+
+enum exit_status remote_explain(const struct invocation *invocation) {
+    if (!invocation->options[OPTION_URL]) {
+        log_error("explain needs a URL");
+        return EXIT_MISUSED;
+    }
+    return ask(invocation, "GET", "/api/explain", report_explanation);
+}
+
+enum exit_status remote_stats(const struct invocation *invocation) {
+    return ask(invocation, "GET", "/api/stats", report_stats);
+}
+
+/* A cache may hold millions of objects, so each page is printed as it comes. */
+struct listing {
+    bool as_json;
+    size_t printed;
+    json_t *page; /* the latest */
+};
+
+static void print_page(struct listing *listing) {
+    const json_t *objects = json_object_get(listing->page, "objects");
+    for (size_t i = 0; i < json_array_size(objects); i++, listing->printed++) {
+        if (listing->as_json) {
+            fputs(listing->printed ? ",\n" : "{\"objects\": [\n", stdout);
+            print_json(json_array_get(objects, i));
+            continue;
+        }
+        if (!listing->printed)
+            report_object_heading();
+        report_object(json_array_get(objects, i));
+    }
+}
+
+static void end_listing(const struct listing *listing) {
+    if (listing->as_json)
+        printf("%s], \"next\": null}\n", listing->printed ? "\n" : "{\"objects\": [");
+    else if (!listing->printed)
+        log_info("nothing like that is stored");
+}
+
+static const char *cursor_of(const struct listing *listing) {
+    return json_string_value(json_object_get(listing->page, "next"));
+}
+
+static enum exit_status turn_page(struct admin_client *client, const struct invocation *invocation,
+                                  struct listing *listing) {
+    struct buffer target = {0};
+    write_target(&target, "/api/objects", invocation);
+    admin_client_add_parameter(&target, "limit", PAGE_LENGTH);
+    admin_client_add_parameter(&target, "after", cursor_of(listing));
+    json_decref(listing->page);
+    listing->page = NULL;
+    enum exit_status status = admin_client_call(client, "GET", &target, &listing->page);
+    buffer_free(&target);
+    return status;
+}
+
+enum exit_status remote_list(const struct invocation *invocation) {
+    if (count_selectors(invocation) > 1) {
+        log_error("list takes --prefix URL or --host HOST, not both");
+        return EXIT_MISUSED;
+    }
+    struct admin_client client;
+    struct listing listing = {.as_json = invocation->options[OPTION_JSON] != NULL};
+    enum exit_status status = admin_client_init(&client, invocation) ? EXIT_DONE : EXIT_MISUSED;
+    for (bool more = status == EXIT_DONE; more; more = cursor_of(&listing) && !ferror(stdout)) {
+        status = turn_page(&client, invocation, &listing);
+        print_page(&listing);
+    }
+    if (status == EXIT_DONE)
+        end_listing(&listing);
+    json_decref(listing.page);
+    admin_client_free(&client);
+    return status;
+}

@@ -1,0 +1,17 @@
+/* The admin API's answers, printed for people on standard output. Whatever the JSON holds, no byte
+ * outside printable ASCII gets from it to the terminal. */
+#ifndef PROXY_CLI_REPORT_H
+#define PROXY_CLI_REPORT_H
+
+#include <jansson.h>
+
+void report_purge(const json_t *answer);
+void report_dry_run(const json_t *answer);
+void report_stats(const json_t *answer);
+void report_explanation(const json_t *answer);
+
+void report_object_heading(void);
+/* One member of a listing, as a line under that heading. */
+void report_object(const json_t *object);
+
+#endif
