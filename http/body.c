@@ -7,7 +7,12 @@
 
 bool http_body_begin(struct http_body *body, const struct http_head *head) {
     *body = (struct http_body){.framing = head->framing, .remaining = head->content_length};
-    return head->framing != HTTP_CHUNKED || (body->chunks = http_chunks_new());
+    if (head->framing != HTTP_CHUNKED)
+        return true;
+    body->chunks = http_chunks_new();
+    if (body->chunks && head->status)
+        http_chunks_allow_padding(body->chunks);
+    return body->chunks != NULL;
 }
 
 void http_body_free(struct http_body *body) {

@@ -46,12 +46,13 @@ static void apply(struct span name, struct span argument, struct http_directives
 /* "max-age=60; private" and an unclosed quote are not lists of directives, but their author's wish
  * to keep the response to one user is plain enough. */
 static void heed_garbled(struct span member, struct http_directives *directives) {
-    size_t quotes = 0;
-    for (size_t i = 0; i < member.length; i++)
-        quotes += member.data[i] == '"';
-    if (quotes && quotes % 2 == 0)
-        return;
     while (member.length) {
+        struct span quoted = span_skip(member, 1);
+        if (member.data[0] == '"' && span_has(quoted, '"')) {
+            span_cut(&quoted, '"');
+            member = quoted;
+            continue;
+        }
         size_t length = 0;
         while (length < member.length && http_is_token_char(member.data[length]))
             length++;
@@ -59,7 +60,7 @@ static void heed_garbled(struct span member, struct http_directives *directives)
         directives->private |= span_equal_nocase(word, SPAN("private"));
         directives->no_store |= span_equal_nocase(word, SPAN("no-store"));
         directives->no_cache |= span_equal_nocase(word, SPAN("no-cache"));
-        member = span_skip(member, length + 1);
+        member = span_skip(member, MAX(length, 1));
     }
 }
 

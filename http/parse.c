@@ -249,8 +249,9 @@ static struct span single_length(struct span list) {
 static struct span clean_fields(struct span text, char *room) {
     char *start = room;
     struct span length = {0};
+    bool may_fold = false; /* onto the line before, which must have been kept */
     for (struct span line; (line = cut_line(&text)).length;) {
-        if (room > start && (line.data[0] == ' ' || line.data[0] == '\t')) {
+        if (may_fold && (line.data[0] == ' ' || line.data[0] == '\t')) {
             room -= 2;
             span_place(SPAN(" "), &room);
             span_place(span_trim(line), &room);
@@ -260,8 +261,10 @@ static struct span clean_fields(struct span text, char *room) {
             struct span name = span_trim(span_cut(&line, ':')), value = span_trim(line);
             if (span_equal_nocase(name, SPAN("Content-Length"))) {
                 value = single_length(value);
-                if (length.length && span_equal(value, length))
+                if (length.length && span_equal(value, length)) {
+                    may_fold = false;
                     continue;
+                }
                 length = value;
             }
             span_place(name, &room);
@@ -269,6 +272,7 @@ static struct span clean_fields(struct span text, char *room) {
             span_place(value, &room);
         }
         span_place(SPAN("\r\n"), &room);
+        may_fold = true;
     }
     span_place(SPAN("\r\n"), &room);
     return (struct span){start, (size_t)(room - start)};

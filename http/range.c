@@ -52,7 +52,7 @@ bool http_content_range_parse(struct span value, struct http_range *range, uint6
     if (!span_equal_nocase(span_cut(&value, ' '), SPAN("bytes")) ||
         !span_to_number(span_cut(&value, '-'), &range->start) ||
         !span_to_number(span_cut(&value, '/'), &last) || !span_to_number(value, length) ||
-        last < range->start || last >= *length)
+        last < range->start || last >= *length || *length > INT64_MAX)
         return false;
     range->end = last + 1;
     return true;

@@ -82,6 +82,14 @@ struct http_chunks *http_chunks_new(void) {
     return chunks;
 }
 
+void http_chunks_allow_padding(struct http_chunks *chunks) {
+#if LLHTTP_VERSION_MAJOR >= 9
+    llhttp_set_lenient_spaces_after_chunk_size(&chunks->parser, true);
+#else
+    (void)chunks;
+#endif
+}
+
 enum http_chunks_result http_chunks_decode(struct http_chunks *chunks, char *data, size_t length,
                                            size_t *used, size_t *content_length) {
     chunks->checked = chunks->content_end = data;

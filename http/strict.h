@@ -13,6 +13,9 @@ struct http_chunks;
 
 /* A decoder at the start of a chunked body, to be released with free(). NULL without memory. */
 struct http_chunks *http_chunks_new(void);
+/* Lets spaces follow a chunk's size, as some origins send them. Only llhttp 9 has a switch for just
+ * that, so with llhttp 8 this does nothing. */
+void http_chunks_allow_padding(struct http_chunks *chunks);
 
 enum http_chunks_result { HTTP_CHUNKS_MORE, HTTP_CHUNKS_END, HTTP_CHUNKS_MALFORMED };
 
