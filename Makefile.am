@@ -201,8 +201,17 @@ uninstall-local:
 # Tests. Each unit test is built from the source of the same name.
 
 unit_tests = \
+	tests/unit/core/data_test \
+	tests/unit/core/log_test \
+	tests/unit/core/reactor_test \
 	tests/unit/dns/cache_test \
 	tests/unit/dns/resolver_test \
+	tests/unit/http/body_test \
+	tests/unit/http/parse_test \
+	tests/unit/http/round_trip_test \
+	tests/unit/http/strict_test \
+	tests/unit/http/url_test \
+	tests/unit/http/value_test \
 	$(END)
 
 LDADD = liblarder.a $(CMOCKA_LIBS)

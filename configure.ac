@@ -84,7 +84,7 @@ LARDER_LIBRARY([JANSSON], [jansson >= 2.11], [Jansson 2.11], [libjansson-dev])
 LARDER_LIBRARY([XXHASH], [libxxhash >= 0.8], [xxHash 0.8], [libxxhash-dev])
 
 # Debian 12 has llhttp 8 only as C sources, and those are safe only in strict mode.
-PKG_CHECK_MODULES([LLHTTP], [libllhttp >= 9], [LIBS="$LLHTTP_LIBS $LIBS"], [
+PKG_CHECK_MODULES([LLHTTP], [libllhttp >= 9.1.3], [LIBS="$LLHTTP_LIBS $LIBS"], [
   AC_MSG_CHECKING([for llhttp's sources])
   AS_IF([test -f "$with_llhttp_prefix/llhttp/llhttp.c"],
     [LLHTTP_SOURCE_DIR=$with_llhttp_prefix/llhttp
