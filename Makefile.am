@@ -16,6 +16,15 @@ EXTRA_DIST = \
 	autogen.sh \
 	conf/larder.conf \
 	docs/configuration.md \
+	tests/bench/__main__.py \
+	tests/bench/load.lua \
+	tests/bench/memory.py \
+	tests/bench/origin.py \
+	tests/bench/peer \
+	tests/bench/processes.py \
+	tests/bench/proxies.py \
+	tests/bench/speed.py \
+	tests/bench/workloads.py \
 	tests/unit/dns/name_server.h \
 	tests/unit/test.h \
 	$(END)
@@ -223,6 +232,11 @@ check_PROGRAMS = $(unit_tests)
 TESTS = $(unit_tests)
 endif
 
+# The benchmark. "make bench BENCH=--help" lists its choices.
+
+bench: larder$(EXEEXT)
+	LARDER=$(abs_builddir)/larder$(EXEEXT) $(PYTHON) $(srcdir)/tests/bench $(BENCH)
+
 # clang-tidy, on each source that has changed since it last passed.
 
 tidy_sources = $(filter %.c,$(SOURCES))
@@ -235,4 +249,4 @@ tidy_headers = $(filter %.h,$(liblarder_a_SOURCES) $(EXTRA_DIST))
 
 tidy: $(tidy_sources:.c=.tidy)
 CLEANFILES = $(tidy_sources:.c=.tidy) $(EXTRA_PROGRAMS)
-.PHONY: tidy
+.PHONY: bench tidy

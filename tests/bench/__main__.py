@@ -1,0 +1,64 @@
+"""Measures Larder beside other caching proxies, all on loopback. A proxy has one core and one
+thread; wrk and the origin share another core. LARDER names the binary, and TMPDIR the disk for the
+caches. It exits with 1 if a check fails; a speed below its target is only reported."""
+
+import argparse
+import os
+import shutil
+import signal
+import sys
+
+import memory
+import speed
+from processes import FAULTS, LOAD_CORE, PROXY_CORE
+from proxies import PROXIES
+from workloads import WORKLOADS
+
+PARTS = [*WORKLOADS, "memory"]
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", default=["hit-1k", "memory"],
+                        help=f"{', '.join(PARTS)} or all (default: hit-1k memory)")
+    parser.add_argument("--proxies", metavar="LIST", type=lambda text: text.split(","),
+                        help=f"{','.join(PROXIES)} or all "
+                             "(default: larder,nginx for speed, and larder for memory)")
+    parser.add_argument("--rounds", type=int, default=5, help="runs of each proxy (default: 5)")
+    parser.add_argument("--seconds", type=int, default=5, help="length of a run (default: 5)")
+    arguments = parser.parse_args()
+    for chosen, known in (arguments.parts, PARTS), (arguments.proxies or [], list(PROXIES)):
+        chosen[:] = known if "all" in chosen else dict.fromkeys(chosen)
+        if unknown := set(chosen) - set(known):
+            parser.error(f"{', '.join(sorted(unknown))}: choose from {', '.join(known)}")
+    if min(arguments.rounds, arguments.seconds) < 1:
+        parser.error("--rounds and --seconds must be at least 1")
+    return arguments
+
+
+def main() -> int:
+    arguments = _arguments()
+    if LOAD_CORE == PROXY_CORE:
+        sys.exit("bench: it needs two cores")
+    if not shutil.which("wrk"):
+        sys.exit("bench: wrk is missing; ./quickstart bench installs what is needed")
+    os.sched_setaffinity(0, {LOAD_CORE})  # which wrk inherits
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
+    sound = True
+    for part in arguments.parts:
+        if part == "memory":
+            sound &= memory.compare(arguments.proxies or ["larder"])
+        else:
+            sound &= speed.compare(WORKLOADS[part], arguments.proxies or ["larder", "nginx"],
+                                   arguments.rounds, arguments.seconds)
+        sys.stdout.flush()
+    return 0 if sound else 1
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except FAULTS as fault:
+        sys.exit(f"bench: {fault}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,40 @@
+"""What is measured. A new workload is a new row."""
+
+import enum
+from dataclasses import dataclass
+
+KIB = 1024
+MIB = 1024 * KIB
+
+
+class Kind(enum.Enum):
+    HIT = enum.auto()  # no request may reach the origin
+    UNCACHEABLE = enum.auto()  # every request must
+    MISS = enum.auto()  # every URL is new, and only the share that was stored counts
+
+
+@dataclass(frozen=True)
+class Workload:
+    title: str
+    kind: Kind
+    size: int
+    files: int
+    connections: int
+    target: float  # Larder's rate over the best peer's
+    keep_alive: bool = True
+
+    def path(self, number: int) -> str:
+        folder = "uncacheable" if self.kind is Kind.UNCACHEABLE else "cacheable"
+        return f"/{folder}/{self.size}/{number}"
+
+
+WORKLOADS = {
+    "hit-1k": Workload("1 KiB hits", Kind.HIT, KIB, 1000, 64, 2.0),
+    "hit-100k": Workload("100 KiB hits", Kind.HIT, 100 * KIB, 1000, 64, 1.0),
+    "hit-10m": Workload("10 MiB hits", Kind.HIT, 10 * MIB, 8, 8, 1.0),
+    "pass-1k": Workload("1 KiB uncacheable", Kind.UNCACHEABLE, KIB, 1000, 64, 1.3),
+    "pass-10m": Workload("10 MiB uncacheable", Kind.UNCACHEABLE, 10 * MIB, 8, 8, 2.0),
+    "miss-16k": Workload("16 KiB misses, counting those stored", Kind.MISS, 16 * KIB, 100, 64, 1.5),
+    "close-1k": Workload("1 KiB hits, a new connection each", Kind.HIT, KIB, 1000, 64, 1.1,
+                         keep_alive=False),
+}
