@@ -210,6 +210,11 @@ uninstall-local:
 # Tests. Each unit test is built from the source of the same name.
 
 unit_tests = \
+	tests/unit/conf/address_list_test \
+	tests/unit/conf/host_list_test \
+	tests/unit/conf/quantity_test \
+	tests/unit/conf/reference_test \
+	tests/unit/conf/settings_test \
 	tests/unit/core/data_test \
 	tests/unit/core/log_test \
 	tests/unit/core/reactor_test \
