@@ -28,7 +28,7 @@ static inline bool faults_are_full(const struct faults *faults) {
 }
 
 /* Writes `text` in quotes, cut short if it is long. Bytes outside printable ASCII become \xNN,
- * which shows up look-alikes such as a no-break space. Returns `quotation`. */
+ * which shows up look-alikes such as a typographic dash. Returns `quotation`. */
 const char *faults_quote(struct span text, char quotation[QUOTATION_SIZE]);
 /* The same, valid to the end of the enclosing block. */
 #define QUOTED(text) faults_quote(text, (char[QUOTATION_SIZE]){0})

@@ -24,6 +24,13 @@ static int read_all(int descriptor, size_t limit, struct buffer *content) {
     return EFBIG;
 }
 
+/* Text pasted from a web page has them, and nobody can see that they are not spaces. */
+static void blank_no_break_spaces(struct buffer *content) {
+    char *end = content->data + content->end;
+    for (char *at = content->data; (at = memmem(at, (size_t)(end - at), "\xc2\xa0", 2));)
+        memset(at, ' ', 2);
+}
+
 int text_file_read(struct text_file *file, const char *path, size_t limit) {
     *file = (struct text_file){0};
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
@@ -31,9 +38,11 @@ int text_file_read(struct text_file *file, const char *path, size_t limit) {
         return errno;
     int error = read_all(descriptor, limit, &file->content);
     close(descriptor);
-    if (!error)
-        file->unread = buffer_span(&file->content);
-    return error;
+    if (error)
+        return error;
+    blank_no_break_spaces(&file->content);
+    file->unread = buffer_span(&file->content);
+    return 0;
 }
 
 void text_file_free(struct text_file *file) {

@@ -24,6 +24,7 @@ SAVED_AS = {
     "bom": lambda text: "\ufeff" + text,
     "capitals": lambda text: text.upper().replace("@LIST", "@list"),
     "stray spaces": lambda text: "  " + text.replace(" ", " \t ").replace("\n", " \t\n\t  "),
+    "no-break spaces": lambda text: text.replace(" ", "\xa0"),
     "blank lines": lambda text: text.replace("\n", "\n\n \n"),
     "long comments": lambda text: text.replace("\n", f" # {'é' * 300}\n; {'a = ' * 300}\n"),
     "no final newline": lambda text: text.rstrip("\n"),

@@ -102,7 +102,7 @@ TEST(each_fault_has_its_line_and_its_cause) {
         {"cache-size =", "needs a value"},
         {"cache-size = 1000", "not between 1M and"},
         {"cache-size = 99999999999999999999T", "not between"},
-        {"cache-size = 10\xc2\xa0G", "\"10\\xc2\\xa0G\" is not a size"},
+        {"cache\xe2\x80\x93size = 1G", "\"cache\\xe2\\x80\\x93size\" is not a setting"},
         {"threads = 4294967297", "not between 1 and 256"},
         {"head-timeout = 30", "with a unit"},
         {"head-timeout = 0", "not between 1ms"},
