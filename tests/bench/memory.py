@@ -112,7 +112,8 @@ def _measure(name: str, transfer: str, origin_port: int) -> bool:
 def compare(names: list[str]) -> bool:
     """Prints a table. False if a transfer fails, or Larder passes its limit or does not store."""
     print(f"\nPeak RssAnon added by 1 GiB, to a receiver that stalls for {STALL_SECONDS} s and "
-          f"then takes at most {BLOCKS_PER_SECOND} MiB/s.\nLarder's limit is {TARGET // MIB} MiB.\n")
+          f"then takes at most {BLOCKS_PER_SECOND} MiB/s.\n"
+          f"Larder's limit is {TARGET // MIB} MiB.\n")
     print("| Proxy         | Transfer    | Heap added, MiB | Stored |")
     print("|---------------|-------------|----------------:|--------|")
     sound = True
