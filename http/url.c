@@ -211,6 +211,15 @@ const char *url_resolve(const struct url *base, struct span reference, struct bu
     return problem;
 }
 
+struct url url_over(const struct url *url, struct span text) {
+    struct url copy = *url;
+    copy.text = text;
+    copy.authority.data = text.data + (url->authority.data - url->text.data);
+    copy.host.data = text.data + (url->host.data - url->text.data);
+    copy.path.data = text.data + (url->path.data - url->text.data);
+    return copy;
+}
+
 struct span url_host_in(struct span text) {
     span_cut(&text, '/');
     span_cut(&text, '/');

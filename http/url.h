@@ -29,6 +29,9 @@ const char *url_parse_authority(struct span text, uint16_t default_port, struct 
 const char *url_resolve(const struct url *base, struct span reference, struct buffer *storage,
                         struct url *url);
 
+/* The same URL, pointing into `text`, which is a copy of its own. */
+struct url url_over(const struct url *url, struct span text);
+
 /* "http://example.com:8000" */
 static inline struct span url_origin(const struct url *url) {
     return span_first(url->text, url->text.length - url->path.length);

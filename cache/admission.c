@@ -1,0 +1,191 @@
+#include "cache/admission.h"
+
+#include "http/date.h"
+#include "http/value.h"
+#include "http/write.h"
+
+#define HEURISTIC_LIMIT DAY
+
+enum status_kind {
+    STATUS_UNKNOWN,
+    STATUS_BY_DEFAULT, /* RFC 9110, 15.1 */
+    STATUS_WITH_LIFETIME,
+    STATUS_NEVER, /* it is about one request or one client; see also RFC 6585 */
+};
+
+static bool is_among(int status, const short *statuses) {
+    while (*statuses && *statuses != status)
+        statuses++;
+    return *statuses;
+}
+
+static enum status_kind kind_of(int status) {
+    static const short by_default[] = {200, 203, 204, 300, 301, 308, 404, 405, 410, 414, 501, 0};
+    static const short with_lifetime[] = {201, 202, 205, 302, 303, 307, 400, 402, 403, 406,
+                                          409, 415, 422, 451, 500, 502, 503, 504, 505, 0};
+    static const short never[] = {226, 304, 401, 407, 408, 411, 412, 413, 416,
+                                  417, 421, 425, 426, 428, 429, 431, 511, 0};
+    if (is_among(status, by_default))
+        return STATUS_BY_DEFAULT;
+    if (is_among(status, with_lifetime))
+        return STATUS_WITH_LIFETIME;
+    return status < 200 || is_among(status, never) ? STATUS_NEVER : STATUS_UNKNOWN;
+}
+
+/* In milliseconds. A date that is given twice is invalid. */
+static bool read_date(const struct arrival *arrival, enum http_field_id id, int64_t *date) {
+    int64_t seconds;
+    if (http_count(arrival->response, id) != 1 ||
+        !http_date_parse(http_value(arrival->response, id), arrival->wall / SECOND, &seconds))
+        return false;
+    *date = seconds * SECOND;
+    return true;
+}
+
+/* RFC 9111, 4.2.3 and 5.1. */
+static int64_t age_on_arrival(const struct arrival *arrival, int64_t date) {
+    struct http_members members = http_members_of(arrival->response, HTTP_AGE);
+    struct span first;
+    int64_t age;
+    if (!http_members_next(&members, &first) || !http_delta_parse(first, &age))
+        age = 0;
+    /* Date has no fraction, so neither may the time that it is compared with. */
+    int64_t apparent_age = arrival->wall / SECOND * SECOND - date;
+    return MAX(apparent_age, age + arrival->received - arrival->sent);
+}
+
+/* The signed indexes of package repositories must match each other and the files that they list, so
+ * a guessed lifetime makes package managers fail. */
+static bool is_repository_index(struct span path) {
+    static const char *const names[] = {
+        "/Release",        "/Release.gpg", "/InRelease",   "/repomd.xml",  "/repomd.xml.asc",
+        "/repomd.xml.key", "/Packages",    "/Packages.gz", "/Packages.xz", "/APKINDEX.tar.gz"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (span_ends_with(path, span_of(names[i])))
+            return true;
+    return span_contains(path, SPAN("/dists/")) && !span_contains(path, SPAN("/by-hash/"));
+}
+
+static bool may_guess(const struct demand *demand) {
+    return !http_has(demand->request, HTTP_COOKIE) && !span_has(demand->url->path, '?') &&
+           !is_repository_index(demand->url->path);
+}
+
+static void set_lifetime(const struct demand *demand, const struct arrival *arrival,
+                         const struct http_directives *said, int64_t date, struct entry *entry) {
+    int64_t other;
+    if (said->s_maxage != HTTP_ABSENT) {
+        entry->lifetime_source = LIFETIME_S_MAXAGE;
+        entry->lifetime = said->s_maxage;
+    } else if (said->max_age != HTTP_ABSENT) {
+        entry->lifetime_source = LIFETIME_MAX_AGE;
+        entry->lifetime = said->max_age;
+    } else if (http_has(arrival->response, HTTP_EXPIRES)) {
+        entry->lifetime_source = LIFETIME_EXPIRES;
+        entry->lifetime = read_date(arrival, HTTP_EXPIRES, &other) ? MAX(other - date, 0) : 0;
+    } else if ((said->public || kind_of(entry->status) == STATUS_BY_DEFAULT) && !said->no_cache &&
+               read_date(arrival, HTTP_LAST_MODIFIED, &other) && other < date &&
+               may_guess(demand)) {
+        entry->lifetime_source = LIFETIME_HEURISTIC;
+        entry->lifetime = MIN((date - other) / 10, HEURISTIC_LIMIT);
+    } else {
+        entry->lifetime_source = LIFETIME_NONE;
+        entry->lifetime = 0;
+    }
+}
+
+static uint32_t flags_of(const struct http_head *response, const struct http_directives *said) {
+    bool shared_lifetime = said->s_maxage != HTTP_ABSENT;
+    uint32_t flags = 0;
+    if (said->must_revalidate || said->proxy_revalidate || said->no_cache || shared_lifetime)
+        flags |= ENTRY_NEVER_STALE;
+    if (said->public || said->must_revalidate || shared_lifetime) /* RFC 9111, 3.5 */
+        flags |= ENTRY_FOR_AUTHORIZED;
+    if (said->immutable && response->framing != HTTP_UNTIL_CLOSE) /* RFC 8246, 3 */
+        flags |= ENTRY_IMMUTABLE;
+    if (said->no_cache)
+        flags |= ENTRY_ALWAYS_VALIDATE;
+    if (response->is_1_0)
+        flags |= ENTRY_ARRIVED_AS_1_0;
+    if (http_has(response, HTTP_ETAG) || http_has(response, HTTP_LAST_MODIFIED))
+        flags |= ENTRY_HAS_VALIDATOR;
+    return flags;
+}
+
+static bool is_live_stream(const struct http_head *response) {
+    struct span type = http_without_parameters(http_value(response, HTTP_CONTENT_TYPE));
+    return span_equal_nocase(type, SPAN("text/event-stream")) ||
+           span_equal_nocase(type, SPAN("multipart/x-mixed-replace"));
+}
+
+static enum reason prohibition(const struct demand *demand, const struct http_head *response,
+                               const struct http_directives *said, const struct entry *entry) {
+    enum status_kind kind = kind_of(entry->status);
+    if (said->no_store && !(said->must_understand && kind != STATUS_UNKNOWN)) /* 5.2.2.3 */
+        return REASON_NO_STORE;
+    if (said->private)
+        return REASON_PRIVATE;
+    if (kind == STATUS_NEVER || (kind == STATUS_UNKNOWN && said->must_understand))
+        return REASON_STATUS;
+    if (http_has(demand->request, HTTP_AUTHORIZATION) && !(entry->flags & ENTRY_FOR_AUTHORIZED))
+        return REASON_AUTHORIZATION;
+    return is_live_stream(response) ? REASON_EVENT_STREAM : REASON_NONE;
+}
+
+/* For a response that may be stored, but that the origin has given no time to be reused in. */
+static enum reason doubt(const struct demand *demand, const struct http_head *response,
+                         const struct http_directives *said, const struct entry *entry) {
+    bool explicit =
+        entry->lifetime_source != LIFETIME_NONE && entry->lifetime_source != LIFETIME_HEURISTIC;
+    bool useful_when_stale = !(entry->flags & ENTRY_NEVER_STALE) &&
+                             (entry->stale_while_revalidate > 0 || entry->stale_if_error > 0);
+    if (explicit && !said->no_cache && (entry->lifetime > 0 || useful_when_stale))
+        return REASON_NONE;
+    if (!explicit && !said->public && kind_of(entry->status) != STATUS_BY_DEFAULT)
+        return REASON_STATUS;
+    if (http_has(response, HTTP_SET_COOKIE) || http_has(response, HTTP_SET_COOKIE2))
+        return REASON_SET_COOKIE;
+    if (!(entry->flags & ENTRY_HAS_VALIDATOR))
+        return REASON_NO_FRESHNESS;
+    return http_has(demand->request, HTTP_COOKIE) && !said->public ? REASON_COOKIE : REASON_NONE;
+}
+
+enum reason admission_judge(const struct demand *demand, const struct arrival *arrival,
+                            struct entry *entry) {
+    const struct http_head *response = arrival->response;
+    struct http_directives said;
+    http_directives_read(response, &said);
+    int64_t date;
+    if (!read_date(arrival, HTTP_DATE, &date))
+        date = arrival->wall / SECOND * SECOND;
+
+    entry->status = (uint16_t)(response->status == 206 ? 200 : response->status);
+    entry->born = arrival->received - age_on_arrival(arrival, date);
+    entry->stale_while_revalidate = MAX(said.stale_while_revalidate, 0);
+    entry->stale_if_error = MAX(said.stale_if_error, 0);
+    entry->flags = flags_of(response, &said);
+    set_lifetime(demand, arrival, &said, date, entry);
+
+    enum reason refusal = prohibition(demand, response, &said, entry);
+    return refusal ? refusal : doubt(demand, response, &said, entry);
+}
+
+void admission_write_head(struct buffer *out, const struct arrival *arrival) {
+    const struct http_head *response = arrival->response;
+    uint64_t omitted =
+        ADMISSION_PERSONAL_FIELDS | HTTP_BIT(HTTP_AGE) | HTTP_BIT(HTTP_CONTENT_LENGTH);
+    if (response->status == 206) {
+        omitted |= HTTP_BIT(HTTP_CONTENT_RANGE);
+        http_write_status(out, 200, SPAN(""));
+    } else {
+        http_write_status(out, response->status, response->reason);
+    }
+    http_write_fields(out, response, ~omitted);
+    if (!http_has(response, HTTP_DATE))
+        http_write_date(out, arrival->wall);
+}
+
+bool admission_spares_stored(enum reason refusal) {
+    return refusal == REASON_AUTHORIZATION || refusal == REASON_CONNECTION_AUTH ||
+           refusal == REASON_COOKIE || refusal == REASON_SET_COOKIE;
+}

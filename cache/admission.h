@@ -1,0 +1,30 @@
+/* Whether a shared cache may store a response, and for how long it is fresh (RFC 9111, 3 and 4.2).
+ * Pure functions. */
+#ifndef CACHE_ADMISSION_H
+#define CACHE_ADMISSION_H
+
+#include "cache/demand.h"
+
+/* The fields of a response that are for the client whose request drew it, and are never stored. */
+#define ADMISSION_PERSONAL_FIELDS                                                                  \
+    (HTTP_BIT(HTTP_SET_COOKIE) | HTTP_BIT(HTTP_SET_COOKIE2) | HTTP_BIT(HTTP_AUTHENTICATION_INFO))
+
+struct arrival {
+    const struct http_head *response;
+    int64_t sent, received; /* the request and the response, on the cache's clock */
+    int64_t wall;           /* when it was received */
+};
+
+/* Sets the entry's status, times and flags, even if it then gives a reason not to store it. A 206
+ * is judged as the 200 that it is a part of. */
+enum reason admission_judge(const struct demand *demand, const struct arrival *arrival,
+                            struct entry *entry);
+
+/* Adds the head as an entry keeps it. */
+void admission_write_head(struct buffer *out, const struct arrival *arrival);
+
+/* Whether a refusal comes of who asked or of Larder's state, and so says nothing against a response
+ * that is already stored. */
+bool admission_spares_stored(enum reason refusal);
+
+#endif

@@ -1,0 +1,93 @@
+#include "cache/cache.h"
+
+#include "core/log.h"
+
+bool cache_open(struct cache *cache, const struct store_options *options) {
+    *cache = (struct cache){.store = store_open(options)};
+    if (!cache->store)
+        return false;
+    cache->registry = registry_new(cache->store);
+    cache->removals = cache->registry ? removals_new(cache->store, cache->registry) : NULL;
+    if (!cache->removals)
+        log_error("memory ran out");
+    return cache->removals != NULL;
+}
+
+void cache_tend(struct cache *cache) {
+    removals_retry(cache->removals);
+}
+
+void cache_stop(struct cache *cache) {
+    if (cache->removals)
+        removals_retry(cache->removals);
+    if (cache->store)
+        store_stop(cache->store);
+}
+
+void cache_close(struct cache *cache) {
+    removals_free(cache->removals);
+    registry_free(cache->registry);
+    if (cache->store)
+        store_close(cache->store);
+}
+
+bool cache_handle_init(struct cache_handle *handle, struct cache *cache, struct reactor *reactor) {
+    *handle = (struct cache_handle){cache, reactor, store_reader_new(cache->store, reactor),
+                                    vary_hasher_new(store_secret(cache->store))};
+    return handle->reader && handle->hasher;
+}
+
+void cache_handle_free(struct cache_handle *handle) {
+    store_reader_free(handle->reader);
+    vary_hasher_free(handle->hasher);
+}
+
+static bool select_no_variant(void *context, struct span vary, struct variant *variant) {
+    (void)context, (void)vary;
+    *variant = (struct variant){0};
+    return true;
+}
+
+static bool may_be_stored(struct cache_handle *handle, const struct store_key *key) {
+    struct store_query query = {.key = key, .select = select_no_variant};
+    struct entry entry;
+    struct span body;
+    enum store_answer answer = store_find(handle->reader, &query, &entry, &body);
+    store_finish(handle->reader);
+    return answer != STORE_ABSENT;
+}
+
+/* Most such URLs were never stored, and those cost the writer nothing. */
+static void invalidate_url(struct cache_handle *handle, struct span url) {
+    struct cache *cache = handle->cache;
+    struct store_key key;
+    if (!store_key_make(&key, url))
+        key = (struct store_key){0};
+    struct ban fills = {.selector = {key.url.length ? SELECT_URL : SELECT_ALL, url},
+                        .hash = key.hash};
+    bool submitted = registry_doom(cache->registry, &fills, false).some_submitted;
+    if (!key.url.length) {
+        registry_ban_all(cache->registry, store_next_serial(cache->store));
+    } else if (submitted || may_be_stored(handle, &key)) {
+        removals_drop(cache->removals, &key, NULL, store_next_serial(cache->store));
+        registry_doom(cache->registry, &fills, false); /* any begun from the entry meanwhile */
+    }
+}
+
+void cache_invalidate(struct cache_handle *handle, const struct url *url,
+                      const struct http_head *request, const struct http_head *response) {
+    if (http_method_is_safe(request->method) || (response && response->status >= 400))
+        return;
+    invalidate_url(handle, url->text);
+
+    static const enum http_field_id references[] = {HTTP_LOCATION, HTTP_CONTENT_LOCATION};
+    struct buffer storage = {0};
+    for (size_t i = 0; response && i < COUNT_OF(references); i++) {
+        struct url other;
+        if (http_has(response, references[i]) &&
+            !url_resolve(url, http_value(response, references[i]), &storage, &other) &&
+            span_equal(url_origin(&other), url_origin(url)))
+            invalidate_url(handle, other.text);
+    }
+    buffer_free(&storage);
+}

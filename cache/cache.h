@@ -1,0 +1,43 @@
+/* The cache as a whole, and each reactor's handle on it. */
+#ifndef CACHE_CACHE_H
+#define CACHE_CACHE_H
+
+#include "cache/removals.h"
+#include "cache/store/reader.h"
+#include "cache/vary.h"
+#include "http/url.h"
+
+struct cache {
+    struct store *store;
+    struct registry *registry;
+    struct removals *removals;
+    atomic_size_t waiting; /* requests that wait for the head of another's fetch */
+};
+
+/* These four are for the main thread. Opening logs why if it fails; cache_close is then still due.
+ */
+bool cache_open(struct cache *cache, const struct store_options *options);
+/* Due every few seconds. */
+void cache_tend(struct cache *cache);
+/* Once the reactors have stopped: commits the finished fills. */
+void cache_stop(struct cache *cache);
+/* Once the reactors are drained and their handles freed. */
+void cache_close(struct cache *cache);
+
+struct cache_handle {
+    struct cache *cache;
+    struct reactor *reactor;
+    struct store_reader *reader;
+    struct vary_hasher *hasher;
+};
+
+/* False if memory ran out; cache_handle_free is then still due. */
+bool cache_handle_init(struct cache_handle *handle, struct cache *cache, struct reactor *reactor);
+void cache_handle_free(struct cache_handle *handle);
+
+/* Forgets what this exchange may have changed, if anything (RFC 9111, 4.4). It takes effect at
+ * once. Without a response, the origin may or may not have acted. */
+void cache_invalidate(struct cache_handle *handle, const struct url *url,
+                      const struct http_head *request, const struct http_head *response);
+
+#endif

@@ -1,0 +1,258 @@
+#include "cache/claim.h"
+
+#include <stdlib.h>
+
+#include "cache/admission.h"
+#include "cache/feed.h"
+#include "cache/validation.h"
+#include "core/clock.h"
+#include "http/parse.h"
+#include "http/range.h"
+
+#define FILL_LIMIT 16384
+#define RANGE_FIELDS (HTTP_BIT(HTTP_RANGE) | HTTP_BIT(HTTP_IF_RANGE))
+
+static bool is_validating(const struct claim *claim) {
+    return claim->stale && (claim->stale->entry.flags & ENTRY_HAS_VALIDATOR);
+}
+
+/* Whether the answer will be a whole response, as far as the request decides that. */
+static bool is_awaitable(const struct claim *claim) {
+    const struct http_head *request = claim->request;
+    if (claim->is_background)
+        return true;
+    if (claim->method != HTTP_GET ||
+        (!is_validating(claim) && (request->present & VALIDATION_FIELDS)))
+        return false;
+    return !http_has(request, HTTP_RANGE) || http_range_is_whole(http_value(request, HTTP_RANGE));
+}
+
+static bool keep_stale(struct claim *claim, const struct claim_order *order) {
+    return !order->stale || ((claim->stale = entry_copy(order->stale, order->stale_body)) &&
+                             (claim->stale_head = http_parse_stored(order->stale->head)));
+}
+
+struct claim *claim_new(struct cache_handle *handle, const struct claim_order *order) {
+    struct fill_commons *commons = registry_commons(handle->cache->registry);
+    struct claim *claim = commons->count < FILL_LIMIT ? malloc(sizeof *claim) : NULL;
+    if (!claim)
+        return NULL;
+    const struct demand *demand = order->demand;
+    *claim = (struct claim){
+        .handle = handle,
+        .demand = *demand,
+        .request = http_head_hold((struct http_head *)demand->request),
+        .policy = *demand->policy,
+        .method = order->is_background ? HTTP_GET : demand->request->method,
+        .is_background = order->is_background,
+    };
+    if (!keep_stale(claim, order) ||
+        !(claim->fill = fill_new(commons, order->key->url, order->key->hash))) {
+        claim_free(claim, REASON_BUSY);
+        return NULL;
+    }
+    claim->url = url_over(demand->url, claim->fill->url);
+    claim->demand.url = &claim->url;
+    claim->demand.policy = &claim->policy;
+    claim->fill->expected = order->expected;
+    claim->fill->awaitable = is_awaitable(claim);
+    return claim;
+}
+
+void claim_free(struct claim *claim, enum reason reason) {
+    if (!claim)
+        return;
+    if (claim->fill)
+        feed_detach(claim->fill, reason);
+    fill_release(claim->fill);
+    http_head_release(claim->request);
+    http_head_release(claim->stale_head);
+    free(claim->stale);
+    free(claim);
+}
+
+uint64_t claim_write_fields(struct claim *claim, struct buffer *out) {
+    claim->sent = store_now(claim->handle->cache->store);
+    if (is_validating(claim))
+        validation_write_conditions(out, claim->stale_head);
+    if (claim->is_background)
+        return VALIDATION_FIELDS | RANGE_FIELDS;
+    return is_validating(claim) ? VALIDATION_FIELDS : 0;
+}
+
+static void drop_stale(struct claim *claim) {
+    struct store_key key;
+    struct cache *cache = claim->handle->cache;
+    if (!claim->stale)
+        return;
+    if (store_key_make(&key, claim->url.text))
+        removals_drop(cache->removals, &key, &claim->stale->entry.variant, claim->fill->serial);
+    else
+        registry_ban_all(cache->registry, claim->fill->serial);
+}
+
+static enum claim_verdict pass(struct claim *claim, enum fill_phase phase, enum reason refusal) {
+    claim->refusal = refusal;
+    feed_decline(claim->fill, phase, refusal);
+    return CLAIM_PASS;
+}
+
+/* Gives the entry its text, which goes into `text`, and its variant. */
+static enum reason describe(struct claim *claim, const struct arrival *arrival, struct buffer *text,
+                            struct entry *entry) {
+    bool followable = vary_list(arrival->response, text);
+    size_t vary_length = buffer_length(text);
+    admission_write_head(text, arrival);
+    entry->url = claim->url.text;
+    entry->vary = span_first(buffer_span(text), vary_length);
+    entry->head = span_skip(buffer_span(text), vary_length);
+    entry->serial = claim->fill->serial;
+    if (text->failed ||
+        !vary_select(claim->handle->hasher, entry->vary, claim->request, &entry->variant))
+        return REASON_BUSY;
+    return followable ? REASON_NONE : REASON_VARY_STAR;
+}
+
+static bool refresh_with(struct claim *claim, const struct arrival *merged,
+                         const struct address *origin) {
+    const struct entry *stale = &claim->stale->entry;
+    struct entry entry = *stale;
+    struct buffer text = {0};
+    enum reason refusal = admission_judge(&claim->demand, merged, &entry);
+    enum reason difficulty = describe(claim, merged, &text, &entry);
+    /* Under another Vary list it would be another variant, which an update cannot make it. */
+    if (!difficulty && !span_equal(entry.vary, stale->vary))
+        difficulty = REASON_VARY_MISS;
+    entry.origin = *origin;
+    claim->refusal = refusal ? refusal : difficulty;
+    if (claim->refusal && !admission_spares_stored(claim->refusal))
+        drop_stale(claim);
+    bool refreshed =
+        !text.failed && feed_refresh(claim->fill, &entry, claim->stale->body, claim->refusal);
+    buffer_free(&text);
+    return refreshed;
+}
+
+/* RFC 9111, 4.3.4 and 4.3.5. */
+static enum claim_verdict refresh(struct claim *claim, const struct arrival *arrival,
+                                  const struct address *origin) {
+    const struct http_head *response = arrival->response;
+    struct http_head *head = NULL;
+    if (validation_confirms(response, claim->stale_head, claim->stale->entry.length, arrival->wall))
+        head = validation_merge(claim->stale_head, response);
+    struct arrival merged = *arrival;
+    merged.response = head;
+    bool refreshed = head && refresh_with(claim, &merged, origin);
+    http_head_release(head);
+    if (refreshed)
+        return CLAIM_REFRESHED;
+    drop_stale(claim);
+    pass(claim, FILL_FAILED, response->status == 304 ? REASON_STALE : REASON_METHOD);
+    return response->status == 304 ? CLAIM_RETRY : CLAIM_PASS;
+}
+
+/* A 206 that holds every byte is as good as a 200 (RFC 9110, 15.3.7.3), unless If-Range has let the
+ * origin leave fields out. Any other counts towards fetching the whole. */
+static bool is_whole(struct claim *claim, const struct http_head *response) {
+    struct http_range range = {0};
+    uint64_t length = 0;
+    bool single =
+        http_count(response, HTTP_CONTENT_RANGE) == 1 &&
+        http_content_range_parse(http_value(response, HTTP_CONTENT_RANGE), &range, &length);
+    if (single && range.end - range.start == length && response->content_length == length &&
+        !http_has(claim->request, HTTP_IF_RANGE))
+        return true;
+    struct cache *cache = claim->handle->cache;
+    uint64_t bytes = single ? range.end - range.start : response->content_length;
+    claim->wants_whole =
+        !claim->is_background && bytes != HTTP_UNKNOWN_LENGTH &&
+        registry_tally_ranges(cache->registry, claim->fill->hash, bytes, single ? length : 0,
+                              claim->policy.max_object_size) &&
+        store_is_accepting(cache->store);
+    return false;
+}
+
+static enum reason lack_of_room(const struct claim *claim, uint64_t length) {
+    if (length != HTTP_UNKNOWN_LENGTH && length > claim->policy.max_object_size)
+        return REASON_TOO_LARGE;
+    if (!store_is_accepting(claim->handle->cache->store))
+        return REASON_DISK;
+    return claim->fill->commons->memory < FEED_MEMORY_LIMIT ? REASON_NONE : REASON_BUSY;
+}
+
+static enum reason begin_feeding(struct claim *claim, const struct arrival *arrival,
+                                 const struct address *origin) {
+    const struct http_head *response = arrival->response;
+    struct entry entry = {.body_serial = claim->fill->serial,
+                          .length =
+                              response->framing == HTTP_NO_BODY ? 0 : response->content_length,
+                          .origin = *origin};
+    enum reason refusal = admission_judge(&claim->demand, arrival, &entry);
+    if (refusal)
+        return refusal;
+    struct buffer text = {0};
+    refusal = describe(claim, arrival, &text, &entry);
+    if (!refusal && response->status == 206 && !is_whole(claim, response))
+        refusal = REASON_PARTIAL;
+    if (!refusal)
+        refusal = lack_of_room(claim, entry.length);
+    if (!refusal && !feed_begin(claim->fill, &entry))
+        refusal = REASON_BUSY;
+    buffer_free(&text);
+    return refusal;
+}
+
+/* Whether a response that is not stored shows the stored one to be out of date. */
+static bool outdates_stored(const struct http_head *response, enum reason refusal) {
+    if (response->status == 304 || admission_spares_stored(refusal))
+        return false;
+    return response->status < 400 || response->status == 404 || response->status == 410;
+}
+
+enum claim_verdict claim_receive(struct claim *claim, const struct http_head *response,
+                                 const struct address *origin, bool is_logged_in) {
+    struct arrival arrival = {response, claim->sent, store_now(claim->handle->cache->store),
+                              clock_wall()};
+    if (is_logged_in)
+        return pass(claim, FILL_PASSED, REASON_CONNECTION_AUTH);
+    /* A passing fault must not replace what stale-if-error needs (RFC 9111, 4.3.3). */
+    if (claim->stale && status_is_origin_error(response->status))
+        return pass(claim, FILL_FAILED, REASON_STATUS);
+    if (response->status == 304
+            ? is_validating(claim)
+            : claim->stale && claim->method == HTTP_HEAD && response->status == 200)
+        return refresh(claim, &arrival, origin);
+
+    enum reason refusal =
+        claim->method == HTTP_GET ? begin_feeding(claim, &arrival, origin) : REASON_METHOD;
+    if (!refusal) {
+        claim->refusal = fill_inspect(claim->fill).refusal;
+        return CLAIM_FEED;
+    }
+    if (outdates_stored(response, refusal))
+        drop_stale(claim);
+    return pass(claim, FILL_PASSED, refusal);
+}
+
+static void note_whole_fetch(void *context, struct fill *fill) {
+    struct fill_state state = fill_inspect(fill);
+    *(bool *)context |= !state.refusal && (fill->awaitable || state.phase != FILL_PENDING);
+}
+
+struct claim *claim_whole(const struct claim *ranged) {
+    struct registry *registry = ranged->handle->cache->registry;
+    struct store_key key;
+    if (!store_key_make(&key, ranged->url.text))
+        return NULL;
+    bool under_way = false;
+    struct survey survey = registry_survey(registry, &key, note_whole_fetch, &under_way);
+    struct claim_order order = {.demand = &ranged->demand,
+                                .key = &key,
+                                .expected = ranged->fill->expected,
+                                .is_background = true};
+    struct claim *claim = under_way ? NULL : claim_new(ranged->handle, &order);
+    if (claim && registry_add(registry, claim->fill, &survey))
+        return claim;
+    claim_free(claim, REASON_BUSY);
+    return NULL;
+}

@@ -1,0 +1,64 @@
+/* What a request asks of the cache, and whether a stored response will do for it (RFC 9111, 4).
+ * Pure functions. */
+#ifndef CACHE_DEMAND_H
+#define CACHE_DEMAND_H
+
+#include "cache/entry.h"
+#include "cache/reason.h"
+#include "http/directives.h"
+#include "http/url.h"
+
+/* The operator's part in these decisions. */
+struct cache_policy {
+    uint64_t max_object_size;
+    int64_t stale_if_unreachable;
+    bool offline;
+};
+
+/* It borrows everything that it points to. */
+struct demand {
+    const struct http_head *request;
+    const struct url *url;
+    const struct cache_policy *policy;
+    struct http_directives directives;
+    enum reason bypass; /* if set, the cache neither answers nor stores */
+};
+
+void demand_init(struct demand *demand, const struct http_head *request, const struct url *url,
+                 const struct cache_policy *policy);
+
+/* Whether no stored response could be used without asking the origin. */
+bool demand_is_reload(const struct demand *demand);
+
+/* What has become of asking the origin. */
+enum origin_state {
+    ORIGIN_UNTRIED,
+    ORIGIN_ERRING,      /* it gave one of the statuses that stale-if-error covers */
+    ORIGIN_UNREACHABLE, /* it could not be reached, or hung up */
+};
+
+enum fitness {
+    FIT,
+    FIT_WHILE_REVALIDATING, /* stale, but may be used while a fetch in the background checks it */
+    UNFIT_STALE,
+    UNFIT_FOR_REQUEST, /* fresh, but the request wants it checked */
+    UNFIT_FORBIDDEN,   /* not for this request at all, even if checked */
+};
+
+enum fitness demand_weigh(const struct demand *demand, const struct entry *entry, int64_t now,
+                          enum origin_state origin);
+
+static inline int64_t entry_age(const struct entry *entry, int64_t now) {
+    return MAX(now - entry->born, 0);
+}
+
+static inline bool entry_is_fresh(const struct entry *entry, int64_t now) {
+    return entry_age(entry, now) < entry->lifetime && !(entry->flags & ENTRY_ALWAYS_VALIDATE);
+}
+
+/* RFC 5861, 4. */
+static inline bool status_is_origin_error(int status) {
+    return status == 500 || status == 502 || status == 503 || status == 504;
+}
+
+#endif

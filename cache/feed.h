@@ -1,0 +1,41 @@
+/* The fetch's side of a fill: giving it a response, and seeing that response to the store. All of
+ * it runs on the fetch's reactor. */
+#ifndef CACHE_FEED_H
+#define CACHE_FEED_H
+
+#include "cache/fill.h"
+
+/* With more than this in all windows, no new body is taken on, and running ones get small windows.
+ */
+#define FEED_MEMORY_LIMIT (64 * MIB)
+
+/* The waker is woken when there is room again, the last reader has left, or the fill is doomed. */
+void feed_attach(struct fill *fill, struct waker *feeder);
+/* Ends the feeding. A response that has not ended then fails for `reason`. */
+void feed_detach(struct fill *fill, enum reason reason);
+
+/* One of these three, or feed_detach, ends FILL_PENDING. The first two return false if memory ran
+ * out, and then change nothing. */
+
+/* A head whose body is to follow. */
+bool feed_begin(struct fill *fill, const struct entry *entry);
+/* A new head for a stored body. With a refusal, it is for the client that asked, alone. */
+bool feed_refresh(struct fill *fill, const struct entry *entry, struct span small_body,
+                  enum reason refusal);
+/* A response that does not go through the fill. `phase` is FILL_PASSED, or FILL_FAILED if those who
+ * wait should go on waiting, behind one of their number. */
+void feed_decline(struct fill *fill, enum fill_phase phase, enum reason refusal);
+
+struct feed_outlook {
+    size_t room; /* with none, look again within a second: stalls are timed here */
+    bool has_readers;
+    bool will_store;
+};
+
+struct feed_outlook feed_look(struct fill *fill, int64_t steady_now);
+
+/* Adds bytes that fit in the room last seen. A body that passes `size_limit` is not stored. False
+ * if memory ran out. */
+bool feed_add(struct fill *fill, struct span bytes, bool is_last, uint64_t size_limit);
+
+#endif

@@ -1,0 +1,126 @@
+/* A response on its way into the cache. One fetch feeds it, and any number of requests on any
+ * reactor read it at their own offsets. Its newest bytes are in a window in memory; a large body
+ * also goes to a spool, where readers that lag behind find it.
+ *
+ * This file is the shared state and the readers' side; cache/feed.h is the fetch's. */
+#ifndef CACHE_FILL_H
+#define CACHE_FILL_H
+
+#include "cache/reason.h"
+#include "cache/store/spool.h"
+#include "cache/window.h"
+#include "core/waker.h"
+
+struct fill;
+
+/* What all fills share. */
+struct fill_commons {
+    struct store *store;
+    atomic_size_t count, memory;
+    /* Called, with no lock held and perhaps more than once, when lookups have no more use for a
+     * fill: it is committed, or it never will be. */
+    void (*retire)(struct fill_commons *commons, struct fill *fill, enum reason refusal);
+};
+
+enum fill_phase {
+    FILL_PENDING, /* the head has not come */
+    FILL_STREAMING,
+    FILL_COMPLETE,
+    FILL_PASSED, /* the response is for the client that asked, alone */
+    FILL_FAILED,
+};
+
+/* What a fill is at one moment. */
+struct fill_state {
+    enum fill_phase phase;
+    enum reason refusal; /* once set, nobody new joins, and nothing is submitted */
+    /* Once the head has come. The length may be unknown until the end. What it points to lasts as
+     * long as the fill. */
+    struct entry entry;
+    struct span small_body; /* once complete */
+    uint64_t received;
+    bool refreshed; /* a stored response with a new head: its body does not come through here */
+    bool personal;  /* not even for those who were waiting */
+    bool submitted; /* the writer has it */
+    bool committed; /* and is done with it */
+};
+
+struct fill {
+    /* Set before anyone else sees it. */
+    struct fill_commons *commons;
+    struct span url;
+    uint64_t hash, serial;
+    struct variant expected; /* the variant asked for, if the URL's Vary was known */
+    bool awaitable;          /* the request is one whose answer others could use */
+
+    atomic_uint references;
+    struct link link; /* the registry's, under its lock */
+
+    /* Guards the rest, and the readers' shared fields. It may be taken under a bucket's lock. Under
+     * it, only mailboxes and the store's queues are locked. */
+    pthread_mutex_t lock;
+    struct fill_state state;
+    struct entry_copy *text; /* what state.entry points to */
+    struct window window;
+    struct list readers;
+    struct waker *feeder; /* NULL once the fetch has gone */
+    bool feeder_is_waiting;
+    int64_t stalled_since; /* 0 while the window has room */
+
+    struct spool *spool;
+    uint64_t spooled;
+    bool spool_given_up, spool_is_busy;
+    struct segment *small_segment;
+    struct job job;
+    struct store_change change;
+};
+
+/* The caller holds the one reference. NULL if memory ran out. */
+struct fill *fill_new(struct fill_commons *commons, struct span url, uint64_t hash);
+struct fill *fill_hold(struct fill *fill);
+/* Accepts NULL. */
+void fill_release(struct fill *fill);
+
+struct fill_state fill_inspect(struct fill *fill);
+/* Refuses it as purged, and returns what it was before. The caller retires it. */
+struct fill_state fill_doom(struct fill *fill);
+
+/* It lives in the request's memory. A zeroed one has not joined. */
+struct fill_reader {
+    struct fill *fill;
+    struct segment *held;
+
+    struct waker waker; /* the rest is under the fill's lock */
+    struct link link;
+    uint64_t offset; /* it needs nothing before this */
+    int64_t moved_at;
+    bool is_waiting, is_cut_off;
+};
+
+/* False if the fill admits nobody new. `wake` is scheduled when the phase changes or it is
+ * committed. */
+bool fill_join(struct fill *fill, struct fill_reader *reader, struct reactor *reactor,
+               struct task *wake);
+/* Harmless on a reader that has not joined. */
+void fill_leave(struct fill_reader *reader);
+
+enum fill_find {
+    FILL_IN_MEMORY,
+    FILL_IN_SPOOL,
+    FILL_NOT_YET, /* `wake` will be scheduled */
+    FILL_AT_END,
+    FILL_NEVER, /* the response broke off, or this reader held the others back */
+};
+
+/* Finds the body from `offset`, which must not go backwards while the fill grows. In memory, it is
+ * *bytes, valid until the next call or fill_rest. In the spool, which is then fill->spool, it runs
+ * to *spooled. */
+enum fill_find fill_read(struct fill_reader *reader, uint64_t offset, struct span *bytes,
+                         uint64_t *spooled);
+/* Lets go of the last bytes found, so that a reader that stalls holds no memory. */
+void fill_rest(struct fill_reader *reader);
+
+/* For cache/feed.c, under the lock. */
+void fill_wake_readers(struct fill *fill, bool all);
+
+#endif

@@ -1,0 +1,358 @@
+#include "cache/lookup.h"
+
+#include "http/range.h"
+
+#define WAIT_LIMIT 3
+#define ATTEMPT_LIMIT 4
+/* A range further ahead of a running fetch than this is sooner had from the origin. */
+#define RANGE_PATIENCE (8 * MIB)
+
+struct candidate {
+    struct fill *fill; /* held */
+    struct fill_state state;
+};
+
+/* Everything that one look at the registry and the store has found for the request. */
+struct attempt {
+    struct lookup *lookup;
+    struct cache_handle *handle;
+    const struct store_key *key;
+    bool is_last;
+    struct survey survey;
+    struct candidate complete, streaming;
+    struct fill *pending[WAIT_LIMIT + 1]; /* held; which one suits is known only after the store */
+    size_t pending_count;
+    bool saw_other_variant;
+
+    struct entry stored;
+    const struct entry *best; /* the newer of `stored` and `complete`, or NULL */
+    struct span best_body;
+    enum lookup_outcome outcome;
+};
+
+static bool select_variant(void *context, struct span vary, struct variant *variant) {
+    struct lookup *lookup = context;
+    if (!vary_select(lookup->source.handle->hasher, vary, lookup->demand.request, variant))
+        return false;
+    lookup->expected = *variant;
+    return true;
+}
+
+static bool is_selected(struct lookup *lookup, const struct entry *entry) {
+    struct variant variant;
+    return select_variant(lookup, entry->vary, &variant) &&
+           variant_equal(&variant, &entry->variant);
+}
+
+static bool is_trusted(struct lookup *lookup, const struct entry *entry) {
+    return entry->serial >= lookup->distrust_before && lookup->admits(lookup, &entry->origin);
+}
+
+static void keep_newer(struct candidate *kept, struct fill *fill, const struct fill_state *state) {
+    if (kept->fill && kept->fill->serial > fill->serial)
+        return;
+    fill_release(kept->fill);
+    *kept = (struct candidate){fill_hold(fill), *state};
+}
+
+static void consider_fill(void *context, struct fill *fill) {
+    struct attempt *attempt = context;
+    struct fill_state state = fill_inspect(fill);
+    if (state.refusal)
+        return;
+    if (state.phase == FILL_PENDING) {
+        bool is_new_kind = fill->awaitable && attempt->pending_count < COUNT_OF(attempt->pending);
+        for (size_t i = 0; i < attempt->pending_count; i++)
+            is_new_kind &= !variant_equal(&attempt->pending[i]->expected, &fill->expected);
+        if (is_new_kind)
+            attempt->pending[attempt->pending_count++] = fill_hold(fill);
+    } else if (!is_selected(attempt->lookup, &state.entry)) {
+        attempt->saw_other_variant = true;
+    } else if (is_trusted(attempt->lookup, &state.entry)) {
+        keep_newer(state.phase == FILL_COMPLETE ? &attempt->complete : &attempt->streaming, fill,
+                   &state);
+    }
+}
+
+static struct fill *awaitable_fill(const struct attempt *attempt) {
+    for (size_t i = 0; i < attempt->pending_count; i++)
+        if (variant_equal(&attempt->pending[i]->expected, &attempt->lookup->expected))
+            return attempt->pending[i];
+    return NULL;
+}
+
+/* False if the request must first wait for the disk. */
+static bool find_best(struct attempt *attempt) {
+    struct lookup *lookup = attempt->lookup;
+    struct store_reader *reader = attempt->handle->reader;
+    struct store_query query = {attempt->key, select_variant, lookup, lookup->warmed};
+    enum store_answer answer = store_find(reader, &query, &attempt->stored, &attempt->best_body);
+    if (answer == STORE_COLD &&
+        store_warm(reader, attempt->key, &lookup->warming, lookup->source.wake)) {
+        lookup->warmed = true;
+        return false;
+    }
+    attempt->saw_other_variant |= answer == STORE_OTHER_VARIANT;
+    if (answer == STORE_FOUND && attempt->stored.serial >= attempt->survey.banned_before &&
+        is_trusted(lookup, &attempt->stored))
+        attempt->best = &attempt->stored;
+    const struct candidate *complete = &attempt->complete;
+    if (complete->fill && (!attempt->best || attempt->best->serial < complete->fill->serial)) {
+        attempt->best = &complete->state.entry;
+        attempt->best_body = complete->state.small_body;
+    }
+    return true;
+}
+
+static bool range_is_near(const struct http_head *request, const struct fill_state *state) {
+    struct span asked = http_value(request, HTTP_RANGE);
+    if (!asked.length || state->phase == FILL_COMPLETE || http_range_is_whole(asked))
+        return true;
+    if (state->entry.length == HTTP_UNKNOWN_LENGTH)
+        return false;
+    struct http_range ranges[HTTP_RANGE_LIMIT];
+    size_t count;
+    return http_range_parse(asked, state->entry.length, ranges, &count) != HTTP_RANGE_SATISFIABLE ||
+           ranges[0].start <= state->received + RANGE_PATIENCE;
+}
+
+static bool may_share(struct lookup *lookup, const struct fill_state *state) {
+    return demand_weigh(&lookup->demand, &state->entry, lookup->now, ORIGIN_UNTRIED) == FIT &&
+           range_is_near(lookup->demand.request, state);
+}
+
+/* Each function below that returns a bool has set the outcome, or returns false because things have
+ * changed since the survey. */
+
+static bool join(struct attempt *attempt, struct fill *fill, enum lookup_outcome outcome) {
+    struct source *source = &attempt->lookup->source;
+    attempt->outcome = outcome;
+    return fill_join(fill, &source->reader, attempt->handle->reactor, source->wake);
+}
+
+static bool serve_fill(struct attempt *attempt, const struct candidate *candidate) {
+    if (!join(attempt, candidate->fill, LOOKUP_HIT))
+        return false;
+    source_open_fill(&attempt->lookup->source, &candidate->state);
+    attempt->lookup->is_collapsed = candidate->state.phase == FILL_STREAMING;
+    return true;
+}
+
+static bool serve_best(struct attempt *attempt) {
+    if (attempt->best != &attempt->stored)
+        return serve_fill(attempt, &attempt->complete);
+    source_open_stored(&attempt->lookup->source, attempt->best, attempt->best_body);
+    attempt->outcome = LOOKUP_HIT;
+    return true;
+}
+
+static bool await(struct attempt *attempt, struct fill *fill, enum lookup_wait wait) {
+    if (!join(attempt, fill, LOOKUP_WAIT))
+        return false;
+    attempt->lookup->wait = wait;
+    attempt->lookup->waits_left--;
+    attempt->handle->cache->waiting++;
+    /* It may have moved on between the survey and the joining. */
+    reactor_schedule(attempt->handle->reactor, attempt->lookup->source.wake);
+    return true;
+}
+
+/* A large body gets its seal when it is committed, and until then no update can name it. */
+static bool best_is_unsealed(const struct attempt *attempt) {
+    return attempt->best && attempt->best != &attempt->stored &&
+           !attempt->complete.state.refreshed && entry_body_is_file(attempt->best);
+}
+
+static bool stake_claim(struct attempt *attempt, bool is_background) {
+    struct lookup *lookup = attempt->lookup;
+    /* The last attempt registers whatever has changed, so it cannot vouch for the entry. */
+    bool may_validate = !attempt->is_last && !best_is_unsealed(attempt);
+    struct claim_order order = {.demand = &lookup->demand,
+                                .key = attempt->key,
+                                .stale = may_validate ? attempt->best : NULL,
+                                .stale_body = attempt->best_body,
+                                .expected = lookup->expected,
+                                .is_background = is_background};
+    struct claim *claim = claim_new(attempt->handle, &order);
+    attempt->outcome = LOOKUP_FETCH;
+    if (!claim) {
+        lookup->refusal = is_background ? REASON_NONE : REASON_BUSY;
+        return true;
+    }
+    if (!is_background)
+        join(attempt, claim->fill, LOOKUP_FETCH);
+    if (registry_add(attempt->handle->cache->registry, claim->fill,
+                     attempt->is_last ? NULL : &attempt->survey)) {
+        claim_free(lookup->claim, REASON_ABANDONED); /* an earlier attempt's */
+        lookup->claim = claim;
+        return true;
+    }
+    fill_leave(&lookup->source.reader);
+    claim_free(claim, REASON_BUSY);
+    return false;
+}
+
+/* Whether another's fetch is likely to bring something that this request can use. */
+static bool is_worth_waiting(const struct attempt *attempt) {
+    const struct demand *demand = &attempt->lookup->demand;
+    const struct entry *known = attempt->best;
+    if (demand_is_reload(demand) ||
+        (known && (!known->lifetime || (known->flags & ENTRY_ALWAYS_VALIDATE))))
+        return false;
+    if (attempt->survey.unshared == REASON_AUTHORIZATION)
+        return !http_has(demand->request, HTTP_AUTHORIZATION);
+    if (attempt->survey.unshared == REASON_COOKIE)
+        return !http_has(demand->request, HTTP_COOKIE);
+    return !attempt->survey.unshared;
+}
+
+static bool go_forward(struct attempt *attempt) {
+    if (attempt->lookup->waits_left && !attempt->is_last) {
+        struct fill *pending = awaitable_fill(attempt);
+        if (pending && is_worth_waiting(attempt))
+            return await(attempt, pending, WAITS_FOR_HEAD);
+        if (best_is_unsealed(attempt))
+            return await(attempt, attempt->complete.fill, WAITS_FOR_COMMIT);
+    }
+    return stake_claim(attempt, false);
+}
+
+static enum reason miss_reason(const struct attempt *attempt, enum fitness fitness) {
+    if (!attempt->best)
+        return attempt->saw_other_variant ? REASON_VARY_MISS : REASON_URI_MISS;
+    return fitness == UNFIT_FOR_REQUEST || fitness == UNFIT_FORBIDDEN ? REASON_REQUEST
+                                                                      : REASON_STALE;
+}
+
+static bool may_ask_origin(const struct lookup *lookup, enum origin_state origin) {
+    return origin == ORIGIN_UNTRIED && !lookup->demand.policy->offline &&
+           !lookup->demand.directives.only_if_cached;
+}
+
+static bool decide(struct attempt *attempt, enum origin_state origin) {
+    struct lookup *lookup = attempt->lookup;
+    const struct entry *best = attempt->best;
+    enum fitness fitness =
+        best ? demand_weigh(&lookup->demand, best, lookup->now, origin) : UNFIT_STALE;
+    if (fitness == FIT)
+        return serve_best(attempt);
+
+    lookup->miss = miss_reason(attempt, fitness);
+    const struct candidate *streaming = &attempt->streaming;
+    if (fitness == FIT_WHILE_REVALIDATING) {
+        bool is_due = may_ask_origin(lookup, origin) && !streaming->fill &&
+                      !awaitable_fill(attempt) && !lookup->claim;
+        return (!is_due || stake_claim(attempt, true)) && serve_best(attempt);
+    }
+    if (streaming->fill && (!best || best->serial < streaming->fill->serial) &&
+        may_share(lookup, &streaming->state))
+        return serve_fill(attempt, streaming);
+    if (fitness == UNFIT_FORBIDDEN)
+        attempt->best = NULL;
+    attempt->outcome = LOOKUP_NOTHING;
+    return !may_ask_origin(lookup, origin) || go_forward(attempt);
+}
+
+static bool make_attempt(struct attempt *attempt, enum origin_state origin) {
+    attempt->survey =
+        registry_survey(attempt->handle->cache->registry, attempt->key, consider_fill, attempt);
+    attempt->outcome = LOOKUP_WAIT;
+    bool decided = !find_best(attempt) || decide(attempt, origin);
+    if (!attempt->lookup->source.is_in_map)
+        store_finish(attempt->handle->reader);
+    fill_release(attempt->complete.fill);
+    fill_release(attempt->streaming.fill);
+    for (size_t i = 0; i < attempt->pending_count; i++)
+        fill_release(attempt->pending[i]);
+    return decided;
+}
+
+static void stop_waiting(struct lookup *lookup) {
+    if (lookup->wait)
+        lookup->source.handle->cache->waiting--;
+    lookup->wait = WAITS_FOR_NOTHING;
+}
+
+/* LOOKUP_NOTHING if the wait is over and has brought nothing. */
+static enum lookup_outcome check_awaited_fill(struct lookup *lookup) {
+    struct fill_state state = fill_inspect(lookup->source.reader.fill);
+    bool for_head = lookup->wait == WAITS_FOR_HEAD;
+    if (for_head ? state.phase == FILL_PENDING : !state.committed && !state.refusal)
+        return LOOKUP_WAIT;
+    stop_waiting(lookup);
+    if (!for_head || state.phase == FILL_FAILED)
+        return LOOKUP_NOTHING;
+    if (state.phase == FILL_PASSED || state.personal) {
+        lookup->waits_left = 0;
+    } else if (is_selected(lookup, &state.entry)) {
+        lookup->is_collapsed = is_trusted(lookup, &state.entry) && may_share(lookup, &state);
+        if (lookup->is_collapsed) {
+            source_open_fill(&lookup->source, &state);
+            return LOOKUP_HIT;
+        }
+        lookup->waits_left = 0;
+    }
+    return LOOKUP_NOTHING;
+}
+
+static enum lookup_outcome bypass(struct lookup *lookup, const struct store_key *key,
+                                  enum origin_state origin) {
+    lookup->miss = lookup->refusal = key ? lookup->demand.bypass : REASON_BUSY;
+    if (key && lookup->miss != REASON_METHOD)
+        registry_mark(lookup->source.handle->cache->registry, key->hash, lookup->miss);
+    return may_ask_origin(lookup, origin) ? LOOKUP_FETCH : LOOKUP_NOTHING;
+}
+
+enum lookup_outcome lookup_run(struct lookup *lookup, enum origin_state origin) {
+    struct cache_handle *handle = lookup->source.handle;
+    if (lookup->warming.job)
+        return LOOKUP_WAIT;
+    lookup->now = store_now(handle->cache->store);
+    enum lookup_outcome outcome = lookup->wait ? check_awaited_fill(lookup) : LOOKUP_NOTHING;
+    if (outcome != LOOKUP_NOTHING)
+        return outcome;
+    source_close(&lookup->source);
+    lookup->is_collapsed = false;
+
+    struct store_key key;
+    bool has_key = store_key_make(&key, lookup->demand.url->text);
+    if (lookup->demand.bypass || !has_key)
+        return bypass(lookup, has_key ? &key : NULL, origin);
+    /* A fill that turns a reader away is never seen again, so this ends. */
+    for (unsigned count = 1;; count++) {
+        struct attempt attempt = {lookup, handle, &key, .is_last = count >= ATTEMPT_LIMIT};
+        if (make_attempt(&attempt, origin))
+            return attempt.outcome;
+    }
+}
+
+void lookup_begin(struct lookup *lookup, struct cache_handle *handle, struct task *wake) {
+    lookup->source.handle = handle;
+    lookup->source.wake = wake;
+    lookup->waits_left = WAIT_LIMIT;
+}
+
+void lookup_close(struct lookup *lookup) {
+    stop_waiting(lookup);
+    if (lookup->warming.job)
+        store_warm_cancel(&lookup->warming);
+    source_close(&lookup->source);
+    claim_free(lookup->claim, REASON_ABANDONED);
+    lookup->claim = NULL;
+}
+
+void lookup_lose_patience(struct lookup *lookup) {
+    stop_waiting(lookup);
+    lookup->waits_left = 0;
+}
+
+void lookup_adopt(struct lookup *lookup) {
+    struct fill_state state = fill_inspect(lookup->source.reader.fill);
+    source_open_fill(&lookup->source, &state);
+    lookup->now = store_now(lookup->source.handle->cache->store);
+}
+
+void lookup_distrust(struct lookup *lookup) {
+    lookup->distrust_before = store_next_serial(lookup->source.handle->cache->store);
+    source_close(&lookup->source);
+}

@@ -1,0 +1,53 @@
+/* Finding the answer to one request: a stored response, a share in another's fetch, or a claim to
+ * fetch it. */
+#ifndef CACHE_LOOKUP_H
+#define CACHE_LOOKUP_H
+
+#include "cache/claim.h"
+#include "cache/source.h"
+
+enum lookup_outcome {
+    LOOKUP_HIT,   /* `source` is open. If there is a claim, it is for a fetch in the background. */
+    LOOKUP_WAIT,  /* run it again when `wake` is scheduled */
+    LOOKUP_FETCH, /* with a claim, unless the response cannot be stored */
+    LOOKUP_NOTHING, /* nothing will do, and the origin may not be asked */
+};
+
+enum lookup_wait { WAITS_FOR_NOTHING, WAITS_FOR_HEAD, WAITS_FOR_COMMIT };
+
+/* It lives in the request's memory. A zeroed one may be closed. */
+struct lookup {
+    struct demand demand;
+    /* Whether this client may have what came from that address. */
+    bool (*admits)(struct lookup *lookup, const struct address *origin);
+    struct source source;
+    struct claim *claim; /* the caller takes it */
+
+    int64_t now;         /* when it was last run, on the cache's clock */
+    enum reason miss;    /* why the store alone would not do */
+    enum reason refusal; /* why the response will not be stored, if that is known already */
+    bool is_collapsed;   /* the response is that of another's fetch */
+
+    enum lookup_wait wait;
+    unsigned waits_left;
+    struct variant expected;
+    uint64_t distrust_before;
+    struct store_warming warming;
+    bool warmed;
+};
+
+/* For a zeroed lookup whose `demand` and `admits` are set. */
+void lookup_begin(struct lookup *lookup, struct cache_handle *handle, struct task *wake);
+void lookup_close(struct lookup *lookup);
+
+/* Once the origin has failed, it looks only for something that will do instead. */
+enum lookup_outcome lookup_run(struct lookup *lookup, enum origin_state origin);
+
+/* From now on it waits for nobody else's fetch. */
+void lookup_lose_patience(struct lookup *lookup);
+/* Opens the source on the response of the lookup's own claim, once that is fed or refreshed. */
+void lookup_adopt(struct lookup *lookup);
+/* Closes a source whose body is lost, so that the next run passes it over. */
+void lookup_distrust(struct lookup *lookup);
+
+#endif

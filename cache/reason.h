@@ -1,0 +1,48 @@
+/* Why a request was not answered from the cache, or a response was not stored. Cache-Status, the
+ * counters, the log and `larder explain` all come from this table. */
+#ifndef CACHE_REASON_H
+#define CACHE_REASON_H
+
+/* The first four are also RFC 9211's reasons for going forward. */
+#define REASONS(X)                                                                                 \
+    X(URI_MISS, "uri-miss", "Nothing was stored for the URL.")                                     \
+    X(VARY_MISS, "vary-miss", "What was stored is for requests with other header fields.")         \
+    X(STALE, "stale", "What was stored had to be checked with the origin.")                        \
+    X(REQUEST, "request", "The request would not take the fresh response that was stored.")        \
+    X(METHOD, "method", "Only responses to GET are stored.")                                       \
+    X(REQUEST_BODY, "request-body", "The request had a body.")                                     \
+    X(REQUEST_NO_STORE, "request-no-store", "The request said no-store.")                          \
+    X(PRECONDITION, "precondition", "The request had If-Match or If-Unmodified-Since.")            \
+    X(UPGRADE, "upgrade", "The request asked for a WebSocket.")                                    \
+    X(AUTHORIZATION, "authorization",                                                              \
+      "The request had Authorization, and the response did not say that it may be shared.")        \
+    X(CONNECTION_AUTH, "connection-auth", "The connection was logged in by NTLM or Negotiate.")    \
+    X(COOKIE, "cookie", "The request had a Cookie, and the response gave no lifetime.")            \
+    X(STATUS, "status", "The status is one that is never stored, or only with a lifetime.")        \
+    X(PARTIAL, "partial", "The response was only a part of the object.")                           \
+    X(NO_STORE, "no-store", "The response said no-store.")                                         \
+    X(PRIVATE, "private", "The response said private.")                                            \
+    X(SET_COOKIE, "set-cookie", "The response set a cookie and gave no lifetime.")                 \
+    X(VARY_STAR, "vary-star", "The response varies in a way that a cache cannot follow.")          \
+    X(NO_FRESHNESS, "no-freshness", "The response had neither a lifetime nor a validator.")        \
+    X(EVENT_STREAM, "event-stream", "The response was a live stream.")                             \
+    X(TOO_LARGE, "too-large", "The response was larger than max-object-size.")                     \
+    X(TRUNCATED, "truncated", "The response broke off before its end.")                            \
+    X(PURGED, "purged", "The URL was purged or invalidated while it was being fetched.")           \
+    X(DISK, "disk", "The disk was full, failing or too slow.")                                     \
+    X(BUSY, "busy", "Too many responses were being stored at once.")                               \
+    X(ABANDONED, "abandoned", "Every client left, and the fetch did not end in time.")
+
+enum reason {
+    REASON_NONE,
+#define X(id, name, explanation) REASON_##id,
+    REASONS(X)
+#undef X
+        REASON_COUNT
+};
+
+/* Both are empty for REASON_NONE. */
+const char *reason_name(enum reason reason);
+const char *reason_explanation(enum reason reason);
+
+#endif

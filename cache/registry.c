@@ -1,0 +1,276 @@
+#include "cache/registry.h"
+
+#include <stdlib.h>
+
+#define BUCKET_COUNT 4096
+#define MARKS_PER_BUCKET 4
+#define UNSHARED_MARK_LIFETIME (2 * MINUTE)
+
+struct mark {
+    uint64_t hash;
+    int64_t at;
+    uint64_t ranged, length;
+    enum reason refusal;
+    bool unshared; /* others waited, or could have, for nothing */
+};
+
+struct bucket {
+    /* Guards the lists and the marks, and is held to change the two numbers. Under it, only a
+     * fill's lock is taken. */
+    pthread_mutex_t lock;
+    atomic_uint occupants; /* fills and bans */
+    atomic_uint generation;
+    struct list fills, bans;
+    struct mark marks[MARKS_PER_BUCKET];
+};
+
+struct registry {
+    struct fill_commons commons;
+    _Alignas(64) _Atomic uint64_t all_banned_before; /* apart from the numbers that misses change */
+    atomic_uint wide_ban_count;
+    pthread_rwlock_t wide_lock; /* guards `wide_bans`; nothing is locked under it */
+    struct list wide_bans;      /* those on more than one URL */
+    struct bucket buckets[BUCKET_COUNT];
+};
+
+static struct bucket *bucket_for(struct registry *registry, uint64_t hash) {
+    return &registry->buckets[hash % BUCKET_COUNT];
+}
+
+static struct bucket *lock_bucket(struct registry *registry, uint64_t hash) {
+    struct bucket *bucket = bucket_for(registry, hash);
+    pthread_mutex_lock(&bucket->lock);
+    return bucket;
+}
+
+static struct mark *find_mark(struct bucket *bucket, uint64_t hash) {
+    for (size_t i = 0; i < MARKS_PER_BUCKET; i++)
+        if (bucket->marks[i].refusal && bucket->marks[i].hash == hash)
+            return &bucket->marks[i];
+    return NULL;
+}
+
+static struct mark *set_mark(struct registry *registry, struct bucket *bucket, uint64_t hash,
+                             enum reason refusal) {
+    struct mark *mark = find_mark(bucket, hash);
+    if (!mark) {
+        mark = &bucket->marks[0];
+        for (size_t i = 1; i < MARKS_PER_BUCKET; i++)
+            if (bucket->marks[i].at < mark->at)
+                mark = &bucket->marks[i];
+        *mark = (struct mark){.hash = hash};
+    }
+    mark->at = store_now(registry->commons.store);
+    mark->refusal = refusal;
+    mark->unshared = false;
+    return mark;
+}
+
+static void note_outcome(struct registry *registry, struct bucket *bucket, struct fill *fill,
+                         enum reason refusal) {
+    if (refusal) {
+        struct fill_state state = fill_inspect(fill);
+        set_mark(registry, bucket, fill->hash, refusal)->unshared =
+            fill->awaitable && (state.phase == FILL_PASSED || state.personal);
+        return;
+    }
+    struct mark *mark = find_mark(bucket, fill->hash);
+    if (mark)
+        *mark = (struct mark){0};
+}
+
+/* The reference that the list held is then the caller's to release. */
+static void unlist(struct registry *registry, struct bucket *bucket, struct fill *fill,
+                   enum reason refusal) {
+    link_remove(&fill->link);
+    bucket->generation++;
+    bucket->occupants--;
+    note_outcome(registry, bucket, fill, refusal);
+}
+
+static void retire(struct fill_commons *commons, struct fill *fill, enum reason refusal) {
+    struct registry *registry = OWNER_OF(commons, struct registry, commons);
+    struct bucket *bucket = lock_bucket(registry, fill->hash);
+    bool listed = link_is_listed(&fill->link);
+    if (listed)
+        unlist(registry, bucket, fill, refusal);
+    pthread_mutex_unlock(&bucket->lock);
+    if (listed)
+        fill_release(fill);
+}
+
+struct registry *registry_new(struct store *store) {
+    struct registry *registry = aligned_alloc(_Alignof(struct registry), sizeof *registry);
+    if (!registry)
+        return NULL;
+    memset(registry, 0, sizeof *registry);
+    registry->commons.store = store;
+    registry->commons.retire = retire;
+    pthread_rwlock_init(&registry->wide_lock, NULL);
+    list_init(&registry->wide_bans);
+    for (size_t i = 0; i < BUCKET_COUNT; i++) {
+        pthread_mutex_init(&registry->buckets[i].lock, NULL);
+        list_init(&registry->buckets[i].fills);
+        list_init(&registry->buckets[i].bans);
+    }
+    return registry;
+}
+
+void registry_free(struct registry *registry) {
+    free(registry);
+}
+
+struct fill_commons *registry_commons(struct registry *registry) {
+    return &registry->commons;
+}
+
+static void apply_bans(const struct list *bans, struct span url, struct survey *survey) {
+    LIST_EACH (link, bans) {
+        const struct ban *ban = OWNER_OF(link, struct ban, link);
+        if (selector_matches(&ban->selector, url))
+            survey->banned_before = MAX(survey->banned_before, ban->before);
+    }
+}
+
+struct survey registry_survey(struct registry *registry, const struct store_key *key,
+                              void (*visit)(void *context, struct fill *fill), void *context) {
+    struct bucket *bucket = bucket_for(registry, key->hash);
+    struct survey survey = {.generation = bucket->generation};
+    survey.banned_before = registry->all_banned_before;
+    if (registry->wide_ban_count) {
+        pthread_rwlock_rdlock(&registry->wide_lock);
+        apply_bans(&registry->wide_bans, key->url, &survey);
+        pthread_rwlock_unlock(&registry->wide_lock);
+    }
+    if (!bucket->occupants)
+        return survey;
+
+    pthread_mutex_lock(&bucket->lock);
+    apply_bans(&bucket->bans, key->url, &survey);
+    const struct mark *mark = find_mark(bucket, key->hash);
+    if (mark && mark->unshared &&
+        store_now(registry->commons.store) - mark->at < UNSHARED_MARK_LIFETIME)
+        survey.unshared = mark->refusal;
+    LIST_EACH (link, &bucket->fills) {
+        struct fill *fill = OWNER_OF(link, struct fill, link);
+        if (fill->hash == key->hash && fill->serial >= survey.banned_before &&
+            span_equal(fill->url, key->url))
+            visit(context, fill);
+    }
+    pthread_mutex_unlock(&bucket->lock);
+    return survey;
+}
+
+bool registry_add(struct registry *registry, struct fill *fill, const struct survey *survey) {
+    struct bucket *bucket = lock_bucket(registry, fill->hash);
+    bool unchanged = !survey || bucket->generation == survey->generation;
+    if (unchanged) {
+        list_append(&bucket->fills, &fill_hold(fill)->link);
+        /* In this order: a survey that sees the new generation must also see the occupant. */
+        bucket->occupants++;
+        bucket->generation++;
+    }
+    pthread_mutex_unlock(&bucket->lock);
+    return unchanged;
+}
+
+void registry_ban(struct registry *registry, struct ban *ban) {
+    if (ban->selector.kind != SELECT_URL) {
+        pthread_rwlock_wrlock(&registry->wide_lock);
+        list_append(&registry->wide_bans, &ban->link);
+        registry->wide_ban_count++;
+        pthread_rwlock_unlock(&registry->wide_lock);
+        return;
+    }
+    struct bucket *bucket = lock_bucket(registry, ban->hash);
+    list_append(&bucket->bans, &ban->link);
+    bucket->occupants++;
+    bucket->generation++;
+    pthread_mutex_unlock(&bucket->lock);
+}
+
+void registry_lift(struct registry *registry, struct ban *ban) {
+    if (ban->selector.kind != SELECT_URL) {
+        pthread_rwlock_wrlock(&registry->wide_lock);
+        link_remove(&ban->link);
+        registry->wide_ban_count--;
+        pthread_rwlock_unlock(&registry->wide_lock);
+        return;
+    }
+    struct bucket *bucket = lock_bucket(registry, ban->hash);
+    link_remove(&ban->link);
+    bucket->occupants--;
+    pthread_mutex_unlock(&bucket->lock);
+}
+
+void registry_ban_all(struct registry *registry, uint64_t before) {
+    uint64_t present = registry->all_banned_before;
+    while (present < before &&
+           !atomic_compare_exchange_weak(&registry->all_banned_before, &present, before))
+        ;
+}
+
+static void doom_in(struct registry *registry, struct bucket *bucket, const struct ban *ban,
+                    bool dry_run, struct doomed *doomed) {
+    pthread_mutex_lock(&bucket->lock);
+    bucket->generation += !dry_run;
+    LIST_EACH (link, &bucket->fills) {
+        struct fill *fill = OWNER_OF(link, struct fill, link);
+        if (!selector_matches(&ban->selector, fill->url))
+            continue;
+        struct fill_state state = dry_run ? fill_inspect(fill) : fill_doom(fill);
+        doomed->some_submitted |= state.submitted;
+        if (state.submitted || state.refusal)
+            continue;
+        if (state.phase == FILL_COMPLETE) {
+            doomed->objects++;
+            doomed->bytes += state.received;
+        }
+        if (!dry_run) {
+            unlist(registry, bucket, fill, REASON_PURGED);
+            fill_release(fill);
+        }
+    }
+    pthread_mutex_unlock(&bucket->lock);
+}
+
+struct doomed registry_doom(struct registry *registry, const struct ban *ban, bool dry_run) {
+    struct doomed doomed = {0};
+    if (ban->selector.kind == SELECT_URL)
+        doom_in(registry, bucket_for(registry, ban->hash), ban, dry_run, &doomed);
+    else
+        for (size_t i = 0; i < BUCKET_COUNT; i++)
+            doom_in(registry, &registry->buckets[i], ban, dry_run, &doomed);
+    return doomed;
+}
+
+void registry_mark(struct registry *registry, uint64_t hash, enum reason refusal) {
+    struct bucket *bucket = lock_bucket(registry, hash);
+    const struct mark *mark = find_mark(bucket, hash);
+    if (!mark || !mark->unshared)
+        set_mark(registry, bucket, hash, refusal);
+    pthread_mutex_unlock(&bucket->lock);
+}
+
+enum reason registry_read_mark(struct registry *registry, uint64_t hash, int64_t *at) {
+    struct bucket *bucket = lock_bucket(registry, hash);
+    const struct mark *mark = find_mark(bucket, hash);
+    enum reason refusal = mark ? mark->refusal : REASON_NONE;
+    *at = mark ? mark->at : 0;
+    pthread_mutex_unlock(&bucket->lock);
+    return refusal;
+}
+
+bool registry_tally_ranges(struct registry *registry, uint64_t hash, uint64_t bytes,
+                           uint64_t length, uint64_t size_limit) {
+    struct bucket *bucket = lock_bucket(registry, hash);
+    struct mark *mark = set_mark(registry, bucket, hash, REASON_PARTIAL);
+    mark->length = length ? length : mark->length;
+    mark->ranged += MIN(bytes, size_limit);
+    bool enough =
+        mark->length && mark->length <= size_limit && mark->ranged > (mark->length - 1) / 10;
+    if (enough)
+        mark->ranged = 0;
+    pthread_mutex_unlock(&bucket->lock);
+    return enough;
+}

@@ -1,0 +1,61 @@
+/* What the store does not know yet, shared by all threads: the fills in flight, the bans that stand
+ * in for removals not yet committed, and marks on URLs that were lately not stored. A lookup of a
+ * URL with none of the first two reads a few numbers here and takes no lock. */
+#ifndef CACHE_REGISTRY_H
+#define CACHE_REGISTRY_H
+
+#include "cache/fill.h"
+#include "cache/store/key.h"
+
+struct registry;
+
+/* NULL if memory ran out. */
+struct registry *registry_new(struct store *store);
+/* No fill or ban may be left. Accepts NULL. */
+void registry_free(struct registry *registry);
+struct fill_commons *registry_commons(struct registry *registry);
+
+struct survey {
+    unsigned generation;    /* for registry_add */
+    uint64_t banned_before; /* an entry with a lower serial must not be used */
+    enum reason unshared;   /* if there are fills: why the last response could not be shared */
+};
+
+/* Shows `visit` each fill of the URL, under a lock. The store must be read after this and not
+ * before: whatever has left the registry is in the store by then. */
+struct survey registry_survey(struct registry *registry, const struct store_key *key,
+                              void (*visit)(void *context, struct fill *fill), void *context);
+
+/* Lists and holds a pending fill. False if, since the survey, a fill of the URL may have come or
+ * gone, or a purge passed. With no survey it always succeeds. */
+bool registry_add(struct registry *registry, struct fill *fill, const struct survey *survey);
+
+struct ban {
+    struct selector selector;
+    uint64_t hash; /* with SELECT_URL: of the URL's key */
+    uint64_t before;
+    struct link link;
+};
+
+void registry_ban(struct registry *registry, struct ban *ban);
+void registry_lift(struct registry *registry, struct ban *ban);
+/* A ban on everything, for good, that needs no memory. */
+void registry_ban_all(struct registry *registry, uint64_t before);
+
+struct doomed {
+    uint64_t objects, bytes; /* of the complete fills that the writer will now never see */
+    bool some_submitted;
+};
+
+/* Dooms the fills that the ban matches, or only counts them. */
+struct doomed registry_doom(struct registry *registry, const struct ban *ban, bool dry_run);
+
+void registry_mark(struct registry *registry, uint64_t hash, enum reason refusal);
+/* REASON_NONE if there is no mark. *at is on the cache's clock. */
+enum reason registry_read_mark(struct registry *registry, uint64_t hash, int64_t *at);
+/* Counts `bytes` of ranges fetched from an object of `length` bytes, or 0 if that is not known.
+ * True each time they add up to a tenth of it, if it is no longer than `size_limit`. */
+bool registry_tally_ranges(struct registry *registry, uint64_t hash, uint64_t bytes,
+                           uint64_t length, uint64_t size_limit);
+
+#endif

@@ -1,0 +1,208 @@
+#include "cache/removals.h"
+
+#include <stdlib.h>
+
+#include "core/log.h"
+
+#define BACKLOG_MEMORY_LIMIT (32 * MIB)
+#define WIDE_PURGE_LIMIT 1024 /* every lookup is compared with each */
+
+struct removal {
+    struct removals *owner;
+    struct ban ban;
+    struct variant variant;
+    struct store_change change;
+    struct link link; /* in `failed` */
+    size_t size;
+
+    struct reactor *reactor; /* the rest is for a purge that is still to be answered */
+    struct letter letter;
+    struct purge *purge;
+    struct task *wake;
+};
+
+struct removals {
+    struct store *store;
+    struct registry *registry;
+    atomic_size_t memory, wide_count;
+
+    pthread_mutex_t lock; /* guards the rest; only the store's queue is locked under it */
+    struct list failed;
+    struct store_change everything; /* the last resort, which needs no memory */
+    uint64_t everything_before;     /* 0 when none is owed */
+    bool everything_is_queued;
+};
+
+static struct removal *new_removal(struct removals *removals, const struct selector *selector,
+                                   uint64_t hash, uint64_t before) {
+    size_t size = sizeof(struct removal) + selector->text.length;
+    struct removal *removal = removals->memory < BACKLOG_MEMORY_LIMIT ? malloc(size) : NULL;
+    if (!removal)
+        return NULL;
+    char *room = (char *)(removal + 1);
+    struct selector kept = {selector->kind, span_place(selector->text, &room)};
+    *removal = (struct removal){
+        .owner = removals,
+        .ban = {.selector = kept, .hash = hash, .before = before},
+        .change = {.action = STORE_REMOVE, .selector = kept, .before = before},
+        .size = size,
+    };
+    removals->memory += size;
+    removals->wide_count += selector->kind != SELECT_URL;
+    return removal;
+}
+
+static void free_removal(struct removal *removal) {
+    removal->owner->memory -= removal->size;
+    removal->owner->wide_count -= removal->ban.selector.kind != SELECT_URL;
+    free(removal);
+}
+
+static void conclude(struct removal *removal) {
+    struct removals *removals = removal->owner;
+    if (!removal->change.failed || removal->change.action == STORE_COUNT) {
+        free_removal(removal);
+        return;
+    }
+    removal->reactor = NULL;
+    pthread_mutex_lock(&removals->lock);
+    list_append(&removals->failed, &removal->link);
+    pthread_mutex_unlock(&removals->lock);
+}
+
+static void answer_purge(struct letter *letter) {
+    struct removal *removal = OWNER_OF(letter, struct removal, letter);
+    struct purge *purge = removal->purge;
+    if (purge) {
+        purge->pending = NULL;
+        purge->failed = removal->change.failed;
+        purge->objects += removal->change.objects;
+        purge->bytes += removal->change.bytes;
+        reactor_schedule(removal->reactor, removal->wake);
+    }
+    conclude(removal);
+}
+
+static void on_done(struct store_change *change) {
+    struct removal *removal = OWNER_OF(change, struct removal, change);
+    if (!change->failed && change->action == STORE_REMOVE)
+        registry_lift(removal->owner->registry, &removal->ban);
+    if (removal->reactor)
+        reactor_post(removal->reactor, &removal->letter);
+    else
+        conclude(removal);
+}
+
+static void submit(struct removal *removal) {
+    removal->change.done = on_done;
+    removal->change.failed = false;
+    store_submit(removal->owner->store, &removal->change);
+}
+
+static void on_everything_done(struct store_change *change) {
+    struct removals *removals = OWNER_OF(change, struct removals, everything);
+    pthread_mutex_lock(&removals->lock);
+    removals->everything_is_queued = false;
+    if (!change->failed && change->before == removals->everything_before)
+        removals->everything_before = 0;
+    pthread_mutex_unlock(&removals->lock);
+}
+
+void removals_retry(struct removals *removals) {
+    pthread_mutex_lock(&removals->lock);
+    for (struct link *link; (link = list_shift(&removals->failed));)
+        submit(OWNER_OF(link, struct removal, link));
+    if (removals->everything_before && !removals->everything_is_queued) {
+        removals->everything_is_queued = true;
+        removals->everything = (struct store_change){.action = STORE_REMOVE,
+                                                     .selector.kind = SELECT_ALL,
+                                                     .before = removals->everything_before,
+                                                     .done = on_everything_done};
+        store_submit(removals->store, &removals->everything);
+    }
+    pthread_mutex_unlock(&removals->lock);
+}
+
+static void drop_everything(struct removals *removals, uint64_t before) {
+    registry_ban_all(removals->registry, before);
+    pthread_mutex_lock(&removals->lock);
+    bool is_news = !removals->everything_before;
+    removals->everything_before = MAX(removals->everything_before, before);
+    pthread_mutex_unlock(&removals->lock);
+    if (is_news)
+        log_warning(
+            "no memory is left to remember which responses are outdated, so the whole cache "
+            "is being emptied");
+}
+
+void removals_drop(struct removals *removals, const struct store_key *key,
+                   const struct variant *variant, uint64_t before) {
+    struct selector selector = {SELECT_URL, key->url};
+    struct removal *removal = new_removal(removals, &selector, key->hash, before);
+    if (!removal) {
+        drop_everything(removals, before);
+        return;
+    }
+    if (variant) {
+        removal->variant = *variant;
+        removal->change.variant = &removal->variant;
+    }
+    registry_ban(removals->registry, &removal->ban);
+    submit(removal);
+}
+
+bool purge_start(struct purge *purge, struct removals *removals, const struct selector *selector,
+                 bool dry_run, struct reactor *reactor, struct task *wake) {
+    struct store_key key = {0};
+    if (selector->kind == SELECT_URL ? !store_key_make(&key, selector->text)
+                                     : removals->wide_count >= WIDE_PURGE_LIMIT)
+        return false;
+    struct removal *removal =
+        new_removal(removals, selector, key.hash, store_next_serial(removals->store));
+    if (!removal)
+        return false;
+    removal->change.action = dry_run ? STORE_COUNT : STORE_REMOVE;
+    removal->change.durable = !dry_run;
+    removal->reactor = reactor;
+    removal->letter.open = answer_purge;
+    removal->purge = purge;
+    removal->wake = wake;
+
+    /* The ban comes first, so that no fetch can begin from a banned entry and escape its doom. */
+    if (!dry_run)
+        registry_ban(removals->registry, &removal->ban);
+    struct doomed doomed = registry_doom(removals->registry, &removal->ban, dry_run);
+    *purge = (struct purge){.pending = removal, .objects = doomed.objects, .bytes = doomed.bytes};
+    submit(removal);
+    return true;
+}
+
+void purge_cancel(struct purge *purge) {
+    if (purge->pending)
+        purge->pending->purge = NULL;
+    purge->pending = NULL;
+}
+
+struct removals *removals_new(struct store *store, struct registry *registry) {
+    struct removals *removals = malloc(sizeof *removals);
+    if (!removals)
+        return NULL;
+    *removals =
+        (struct removals){.store = store, .registry = registry, .lock = PTHREAD_MUTEX_INITIALIZER};
+    list_init(&removals->failed);
+    return removals;
+}
+
+void removals_free(struct removals *removals) {
+    if (!removals)
+        return;
+    if (!list_is_empty(&removals->failed) || removals->everything_before)
+        log_warning(
+            "the disk refused some removals from the cache; purge again after the next start");
+    for (struct link *link; (link = list_shift(&removals->failed));) {
+        struct removal *removal = OWNER_OF(link, struct removal, link);
+        registry_lift(removals->registry, &removal->ban);
+        free_removal(removal);
+    }
+    free(removals);
+}

@@ -1,0 +1,36 @@
+/* Removals on their way to the store. Each is a ban from the moment it is asked for until it is
+ * committed, and one that the disk refuses stays a ban and is tried again. Any thread. */
+#ifndef CACHE_REMOVALS_H
+#define CACHE_REMOVALS_H
+
+#include "cache/registry.h"
+
+struct removals;
+
+/* NULL if memory ran out. */
+struct removals *removals_new(struct store *store, struct registry *registry);
+/* After store_stop and reactor_drain. Accepts NULL. */
+void removals_free(struct removals *removals);
+/* Submits again those that failed. */
+void removals_retry(struct removals *removals);
+
+/* Removes what a fetch with a serial below `before` stored for the URL: one variant, or with NULL,
+ * all. It cannot fail: without memory, or with too long a backlog, it removes everything. */
+void removals_drop(struct removals *removals, const struct store_key *key,
+                   const struct variant *variant, uint64_t before);
+
+/* An operator's purge. It lives in the asker's memory; a zeroed one may be cancelled. */
+struct purge {
+    struct removal *pending; /* NULL once it is durable, or has failed */
+    bool failed;             /* to reach the disk: it holds until the next restart all the same */
+    uint64_t objects, bytes;
+};
+
+/* Takes effect at once, and schedules `wake` when it is durable. False, with nothing done, if too
+ * many are under way or memory ran out. On the reactor's thread, as is cancelling. */
+bool purge_start(struct purge *purge, struct removals *removals, const struct selector *selector,
+                 bool dry_run, struct reactor *reactor, struct task *wake);
+/* Stops waiting. The purge goes on. */
+void purge_cancel(struct purge *purge);
+
+#endif

@@ -1,0 +1,118 @@
+#include "cache/validation.h"
+
+#include "http/date.h"
+#include "http/parse.h"
+#include "http/value.h"
+#include "http/write.h"
+
+/* These describe the stored bytes, which no update changes (RFC 9111, 3.2). */
+#define BODY_FIELDS                                                                                \
+    (HTTP_BIT(HTTP_CONTENT_DIGEST) | HTTP_BIT(HTTP_CONTENT_ENCODING) |                             \
+     HTTP_BIT(HTTP_CONTENT_LENGTH) | HTTP_BIT(HTTP_CONTENT_MD5) | HTTP_BIT(HTTP_CONTENT_RANGE) |   \
+     HTTP_BIT(HTTP_ETAG))
+
+static bool read_date(const struct http_head *head, enum http_field_id id, int64_t wall,
+                      int64_t *seconds) {
+    return http_count(head, id) == 1 &&
+           http_date_parse(http_value(head, id), wall / SECOND, seconds);
+}
+
+static bool lists_etag(const struct http_head *request, const struct http_head *stored) {
+    struct span current = http_value(stored, HTTP_ETAG);
+    HTTP_EACH_FIELD (field, request) {
+        if (field->id != HTTP_IF_NONE_MATCH)
+            continue;
+        if (span_equal(field->value, SPAN("*")))
+            return true;
+        for (struct span rest = field->value, etag; http_etag_next(&rest, &etag);)
+            if (current.length && http_etag_weak_match(etag, current))
+                return true;
+    }
+    return false;
+}
+
+bool validation_client_is_current(const struct http_head *request, const struct http_head *stored,
+                                  int64_t wall) {
+    if (stored->status / 100 != 2) /* RFC 9110, 13.2.1 */
+        return false;
+    if (http_has(request, HTTP_IF_NONE_MATCH))
+        return lists_etag(request, stored);
+    int64_t since, modified;
+    enum http_field_id known =
+        http_has(stored, HTTP_LAST_MODIFIED) ? HTTP_LAST_MODIFIED : HTTP_DATE;
+    return read_date(request, HTTP_IF_MODIFIED_SINCE, wall, &since) &&
+           read_date(stored, known, wall, &modified) && modified <= since;
+}
+
+bool validation_range_applies(const struct http_head *request, const struct http_head *stored,
+                              int64_t wall) {
+    if (!http_has(request, HTTP_IF_RANGE))
+        return true;
+    int64_t asked, modified, date;
+    if (!read_date(request, HTTP_IF_RANGE, wall, &asked))
+        return http_has(stored, HTTP_ETAG) &&
+               http_etag_strong_match(http_value(request, HTTP_IF_RANGE),
+                                      http_value(stored, HTTP_ETAG));
+    /* A date is a strong validator only once its second has passed (RFC 9110, 8.8.2.2). */
+    return read_date(stored, HTTP_LAST_MODIFIED, wall, &modified) && modified == asked &&
+           read_date(stored, HTTP_DATE, wall, &date) && date > modified;
+}
+
+void validation_write_conditions(struct buffer *out, const struct http_head *stored) {
+    if (http_has(stored, HTTP_ETAG))
+        http_write_field(out, SPAN("If-None-Match"), http_value(stored, HTTP_ETAG));
+    if (http_has(stored, HTTP_LAST_MODIFIED))
+        http_write_field(out, SPAN("If-Modified-Since"), http_value(stored, HTTP_LAST_MODIFIED));
+}
+
+static bool same_last_modified(const struct http_head *a, const struct http_head *b, int64_t wall) {
+    int64_t first, second;
+    return span_equal(http_value(a, HTTP_LAST_MODIFIED), http_value(b, HTTP_LAST_MODIFIED)) ||
+           (read_date(a, HTTP_LAST_MODIFIED, wall, &first) &&
+            read_date(b, HTTP_LAST_MODIFIED, wall, &second) && first == second);
+}
+
+bool validation_confirms(const struct http_head *response, const struct http_head *stored,
+                         uint64_t length, int64_t wall) {
+    bool both_tagged = http_has(response, HTTP_ETAG) && http_has(stored, HTTP_ETAG);
+    bool same_tag = both_tagged && http_etag_weak_match(http_value(response, HTTP_ETAG),
+                                                        http_value(stored, HTTP_ETAG));
+    bool same_date =
+        !http_has(response, HTTP_LAST_MODIFIED) || same_last_modified(response, stored, wall);
+    /* The request named this response alone, so a 304 with no validator is about it too. */
+    if (response->status == 304)
+        return both_tagged ? same_tag : same_date;
+    return stored->status == 200 && (same_tag || !http_has(response, HTTP_ETAG)) && same_date &&
+           (response->content_length == HTTP_UNKNOWN_LENGTH || response->content_length == length);
+}
+
+static bool is_replaced(const struct http_field *old, const struct http_head *response,
+                        uint64_t updated) {
+    if (old->id == HTTP_DATE) /* if the response has none, the time of its arrival stands in */
+        return true;
+    if (!(updated & HTTP_BIT(old->id)))
+        return false;
+    HTTP_EACH_FIELD (field, response) {
+        if (!field->hop_by_hop && span_equal_nocase(field->name, old->name))
+            return true;
+    }
+    return false;
+}
+
+struct http_head *validation_merge(const struct http_head *stored,
+                                   const struct http_head *response) {
+    uint64_t updated = response->present | HTTP_BIT(HTTP_OTHER_FIELD);
+    updated &= ~BODY_FIELDS;
+    struct buffer text = {0};
+    http_write_status(&text, stored->status, stored->reason);
+    HTTP_EACH_FIELD (field, stored) {
+        if (!is_replaced(field, response, updated))
+            http_write_field(&text, field->name, field->value);
+    }
+    http_write_fields(&text, response, updated);
+    struct http_head *merged = text.failed || buffer_length(&text) > HTTP_HEAD_LIMIT
+                                   ? NULL
+                                   : http_parse_stored(buffer_span(&text));
+    buffer_free(&text);
+    return merged;
+}

@@ -1,0 +1,31 @@
+/* Conditional requests, the clients' and Larder's own (RFC 9110, 13; RFC 9111, 4.3). Pure functions
+ * over parsed heads; `wall` is the time of day. */
+#ifndef CACHE_VALIDATION_H
+#define CACHE_VALIDATION_H
+
+#include "core/buffer.h"
+#include "http/head.h"
+
+/* The conditions that a cache answers for itself. */
+#define VALIDATION_FIELDS (HTTP_BIT(HTTP_IF_NONE_MATCH) | HTTP_BIT(HTTP_IF_MODIFIED_SINCE))
+
+/* Whether the request's conditions show that the client already has the stored response. */
+bool validation_client_is_current(const struct http_head *request, const struct http_head *stored,
+                                  int64_t wall);
+/* Whether the request has no If-Range, or one that the stored response meets. */
+bool validation_range_applies(const struct http_head *request, const struct http_head *stored,
+                              int64_t wall);
+
+/* Adds the fields that ask the origin whether the stored response is still good. */
+void validation_write_conditions(struct buffer *out, const struct http_head *stored);
+
+/* Whether a 304, or a 200 to a HEAD, is about the stored response, whose body has `length` bytes.
+ */
+bool validation_confirms(const struct http_head *response, const struct http_head *stored,
+                         uint64_t length, int64_t wall);
+/* The stored head with the fields of a response that confirms it. NULL if that is too large, or
+ * memory ran out. */
+struct http_head *validation_merge(const struct http_head *stored,
+                                   const struct http_head *response);
+
+#endif
