@@ -36,10 +36,38 @@ liblarder_a_SOURCES =
 
 # cache/
 liblarder_a_SOURCES += \
+	cache/admission.c \
+	cache/admission.h \
+	cache/cache.c \
+	cache/cache.h \
+	cache/claim.c \
+	cache/claim.h \
+	cache/demand.c \
+	cache/demand.h \
 	cache/entry.c \
 	cache/entry.h \
+	cache/feed.c \
+	cache/feed.h \
+	cache/fill.c \
+	cache/fill.h \
+	cache/lookup.c \
+	cache/lookup.h \
+	cache/reason.c \
+	cache/reason.h \
+	cache/registry.c \
+	cache/registry.h \
+	cache/removals.c \
+	cache/removals.h \
 	cache/selector.c \
 	cache/selector.h \
+	cache/source.c \
+	cache/source.h \
+	cache/validation.c \
+	cache/validation.h \
+	cache/vary.c \
+	cache/vary.h \
+	cache/window.c \
+	cache/window.h \
 	$(END)
 
 # cache/store/
@@ -116,6 +144,7 @@ liblarder_a_SOURCES += \
 	core/thread.h \
 	core/timer.c \
 	core/timer.h \
+	core/waker.h \
 	core/watchdog.c \
 	core/watchdog.h \
 	core/workers.c \
