@@ -72,11 +72,55 @@ liblarder_a_SOURCES += \
 
 # cache/store/
 liblarder_a_SOURCES += \
+	cache/store/batch.c \
+	cache/store/batch.h \
+	cache/store/block.c \
+	cache/store/block.h \
+	cache/store/body.c \
 	cache/store/body.h \
+	cache/store/body_file.c \
+	cache/store/body_file.h \
+	cache/store/change.c \
+	cache/store/change.h \
+	cache/store/database.c \
+	cache/store/database.h \
+	cache/store/drop.c \
+	cache/store/drop.h \
+	cache/store/evict.c \
+	cache/store/evict.h \
+	cache/store/fault.c \
+	cache/store/fault.h \
+	cache/store/folder.c \
+	cache/store/folder.h \
+	cache/store/index.c \
+	cache/store/index.h \
+	cache/store/key.c \
 	cache/store/key.h \
+	cache/store/parts.h \
+	cache/store/reader.c \
 	cache/store/reader.h \
+	cache/store/reader_parts.h \
+	cache/store/record.c \
+	cache/store/record.h \
+	cache/store/s3fifo.c \
+	cache/store/s3fifo.h \
+	cache/store/scan.c \
+	cache/store/scan.h \
+	cache/store/space.c \
+	cache/store/space.h \
+	cache/store/spool.c \
 	cache/store/spool.h \
+	cache/store/spool_parts.h \
+	cache/store/store.c \
 	cache/store/store.h \
+	cache/store/sweep.c \
+	cache/store/sweep.h \
+	cache/store/walk.c \
+	cache/store/warming.c \
+	cache/store/warmth.c \
+	cache/store/warmth.h \
+	cache/store/writer.c \
+	cache/store/writer.h \
 	$(END)
 
 # conf/

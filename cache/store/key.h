@@ -6,6 +6,8 @@
 
 /* Leaves room in LMDB's 511 bytes for the variant and the kind of record. */
 #define STORE_KEY_LIMIT 480
+/* How much of a longer URL its key keeps. */
+#define STORE_KEY_CUT 416
 
 /* It points into the URL, or into itself, so it must not be moved. */
 struct store_key {
@@ -17,5 +19,8 @@ struct store_key {
 
 /* False if memory ran out. */
 bool store_key_make(struct store_key *key, struct span url);
+
+/* Writes two hexadecimal digits for each byte, and no NUL. */
+void store_key_spell(const void *bytes, size_t count, char *digits);
 
 #endif

@@ -48,7 +48,7 @@ enum store_action {
      * Vary list go, or if one of them has a higher serial, this one is not stored. */
     STORE_PUT,
     /* Replaces the head of the variant whose body is entry->body_serial, unless its serial is
-     * higher. It does nothing if that body is no longer stored. */
+     * higher. It does nothing if that body is no longer stored, or under another Vary list. */
     STORE_UPDATE,
     /* Removes what `selector` matches and has a serial below `before`. It never fails for want of
      * room. A long one is done in steps, with later changes in between. */
@@ -75,11 +75,13 @@ struct store_change {
     bool failed; /* the disk refused. What a failed removal matches may still be found. */
     uint64_t objects, bytes; /* removed or counted; bytes of bodies */
 
-    struct link link; /* the store's */
+    struct link link; /* the rest is the store's */
+    uint64_t damaged;
 };
 
 /* Changes begin in the order of submission. The submitters bound the queue. It takes one lock,
- * under which nothing else is locked. */
+ * under which nothing else is locked. After store_stop the change fails, and `done` runs at once.
+ */
 void store_submit(struct store *store, struct store_change *change);
 
 /* Calls `visit` for each sound entry that matches, in key order, until it returns false. `position`

@@ -1,0 +1,271 @@
+#include "cache/store/batch.h"
+
+#include <errno.h>
+
+#include "cache/store/fault.h"
+#include "cache/store/spool_parts.h"
+#include "core/clock.h"
+#include "core/hash.h"
+
+/* Something to do after the commit. */
+struct effect {
+    enum { INDEX_ADD, INDEX_REMOVE, ADOPT_SPOOL, REMOVE_FILE } kind;
+    union {
+        uint64_t number; /* a name in the index, or a body's serial */
+        struct spool *spool;
+    };
+};
+
+bool batch_check(struct batch *batch, int result) {
+    if (!batch->error && result != MDB_NOTFOUND)
+        batch->error = result;
+    return result == 0;
+}
+
+static void defer(struct batch *batch, struct effect effect) {
+    buffer_add(&batch->effects, (struct span){(const char *)&effect, sizeof effect});
+    if (batch->effects.failed)
+        batch_check(batch, ENOMEM);
+}
+
+static bool get(struct batch *batch, MDB_dbi table, struct span key, struct span *record) {
+    MDB_val key_value = database_value(key), value;
+    if (batch->error || !batch_check(batch, mdb_get(batch->txn, table, &key_value, &value)))
+        return false;
+    *record = database_span(value);
+    return true;
+}
+
+static void put(struct batch *batch, MDB_dbi table, struct span key, struct span record) {
+    MDB_val key_value = database_value(key), value = database_value(record);
+    if (!batch->error)
+        batch_check(batch, mdb_put(batch->txn, table, &key_value, &value, 0));
+    batch->changed = true;
+    batch->spent += key.length + record.length;
+}
+
+static bool erase(struct batch *batch, MDB_dbi table, struct span key) {
+    MDB_val key_value = database_value(key);
+    batch->changed = true;
+    return !batch->error && batch_check(batch, mdb_del(batch->txn, table, &key_value, NULL));
+}
+
+/* Changing a record copies at least its page. */
+static void spend_page(struct batch *batch) {
+    batch->spent += batch->store->database.page_size;
+}
+
+uint64_t batch_name_of(struct span key) {
+    struct variant variant = record_key_variant(key);
+    return index_name(hash_bytes(record_key_text(key)), &variant);
+}
+
+bool batch_has_record(struct batch *batch, struct span key) {
+    struct span record;
+    return get(batch, batch->store->database.entries, key, &record);
+}
+
+bool batch_read_head(struct batch *batch, struct span key, struct head_record *head) {
+    struct span record;
+    return get(batch, batch->store->database.entries, key, &record) &&
+           head_record_decode(key, record, head);
+}
+
+bool batch_read_ticket(struct batch *batch, uint64_t place, struct ticket *ticket) {
+    return !batch->error && batch_check(batch, database_seek_ticket(batch->queue, place, ticket)) &&
+           ticket->place == place;
+}
+
+void batch_write_head(struct batch *batch, struct record_key *key, const struct head_record *head) {
+    /* Not in place, since the head may point into the record that it replaces. */
+    size_t size = head_record_size(&head->entry);
+    char *record = buffer_reserve(&batch->scratch, size);
+    if (!batch_check(batch, record ? 0 : ENOMEM))
+        return;
+    struct span head_key = record_key_as(key, RECORD_HEAD);
+    head_record_encode(head, head_key, record);
+    put(batch, batch->store->database.entries, head_key, (struct span){record, size});
+    spend_page(batch);
+}
+
+void batch_write_body(struct batch *batch, struct record_key *key, struct span body) {
+    put(batch, batch->store->database.entries, record_key_as(key, RECORD_BODY), body);
+    record_key_as(key, RECORD_HEAD);
+}
+
+void batch_adopt(struct batch *batch, struct spool *spool) {
+    uint64_t number;
+    put(batch, batch->store->database.files, database_number_key(spool->serial, &number), SPAN(""));
+    defer(batch, (struct effect){ADOPT_SPOOL, .spool = spool});
+    batch->allowances[TIER_FILES] += spool->reserved;
+}
+
+uint64_t batch_new_place(struct batch *batch, enum tier tier, enum s3fifo_queue queue) {
+    return place_make(tier, queue, batch->ledger.totals.next_position++);
+}
+
+/* `sign` is 1 or -1. */
+static void count(struct batch *batch, const struct ticket *ticket, uint64_t sign) {
+    struct s3fifo_load *load = &batch->ledger.totals.tiers[place_tier(ticket->place)];
+    load->objects[place_queue(ticket->place)] += sign;
+    load->bytes[place_queue(ticket->place)] += sign * ticket->charge;
+    batch->ledger.totals.body_bytes += sign * ticket->length;
+}
+
+/* The index is left alone for a ticket that loading has yet to reach. */
+static bool is_indexed(const struct batch *batch, const struct ticket *ticket) {
+    return ticket && ticket->place < batch->ledger.unindexed;
+}
+
+static void reindex(struct batch *batch, const struct ticket *ticket, bool was, bool is) {
+    if (was == is)
+        return;
+    uint64_t name = batch_name_of((struct span){ticket->key.bytes, ticket->key.length});
+    defer(batch, (struct effect){is ? INDEX_ADD : INDEX_REMOVE, .number = name});
+    batch->index_additions += is;
+}
+
+static void unfile(struct batch *batch, const struct ticket *ticket) {
+    uint64_t number;
+    if (!erase(batch, batch->store->database.queue, database_number_key(ticket->place, &number)))
+        batch_check(batch, MDB_CORRUPTED);
+    count(batch, ticket, (uint64_t)-1);
+}
+
+void batch_write_ticket(struct batch *batch, const struct ticket *ticket,
+                        const struct ticket *former) {
+    char record[TICKET_SIZE_LIMIT];
+    uint64_t number;
+    if (former)
+        unfile(batch, former);
+    put(batch, batch->store->database.queue, database_number_key(ticket->place, &number),
+        ticket_encode(ticket, record));
+    count(batch, ticket, 1);
+    reindex(batch, ticket, is_indexed(batch, former), is_indexed(batch, ticket));
+}
+
+static void erase_file(struct batch *batch, uint64_t serial) {
+    uint64_t number;
+    erase(batch, batch->store->database.files, database_number_key(serial, &number));
+    defer(batch, (struct effect){REMOVE_FILE, .number = serial});
+}
+
+void batch_erase_body(struct batch *batch, const struct ticket *ticket) {
+    struct record_key key = ticket->key;
+    if (place_tier(ticket->place) == TIER_FILES)
+        erase_file(batch, ticket->body_serial);
+    else
+        erase(batch, batch->store->database.entries, record_key_as(&key, RECORD_BODY));
+}
+
+void batch_erase_ticket(struct batch *batch, const struct ticket *ticket) {
+    unfile(batch, ticket);
+    reindex(batch, ticket, is_indexed(batch, ticket), false);
+    if (place_tier(ticket->place) == TIER_FILES)
+        erase_file(batch, ticket->body_serial);
+    spend_page(batch);
+}
+
+void batch_erase_records(struct batch *batch, struct span key) {
+    MDB_dbi entries = batch->store->database.entries;
+    struct record_key copy;
+    key = record_key_copy(&copy, key);
+    if (!erase(batch, entries, key))
+        batch_check(batch, MDB_CORRUPTED); /* it was seen, yet a search does not lead to it */
+    if (record_key_is_head(key))
+        erase(batch, entries, record_key_as(&copy, RECORD_BODY));
+}
+
+void batch_erase_entry(struct batch *batch, struct span key, uint64_t place) {
+    struct ticket ticket;
+    batch_erase_records(batch, key);
+    if (batch_read_ticket(batch, place, &ticket))
+        batch_erase_ticket(batch, &ticket);
+}
+
+void batch_begin(struct batch *batch) {
+    struct database *database = &batch->store->database;
+    fault_zone_enter();
+    space_allowances(&batch->store->space, batch->allowances);
+    if (batch_check(batch, database->broken ? MDB_CORRUPTED : 0) &&
+        batch_check(batch, mdb_txn_begin(database->env, NULL, 0, &batch->txn)) &&
+        batch_check(batch, mdb_cursor_open(batch->txn, database->entries, &batch->entries)))
+        batch_check(batch, mdb_cursor_open(batch->txn, database->queue, &batch->queue));
+}
+
+static void write_state(struct batch *batch) {
+    struct state_record state = batch->store->identity;
+    int64_t since_boot = clock_since_boot();
+    state.clock.cache += since_boot - state.clock.since_boot;
+    state.clock.since_boot = since_boot;
+    state.clock.wall = clock_wall();
+    state.totals = batch->ledger.totals;
+    char record[STATE_RECORD_SIZE];
+    state_record_encode(&state, record);
+    put(batch, batch->store->database.meta, DATABASE_STATE_KEY,
+        (struct span){record, sizeof record});
+}
+
+/* Deleting takes new pages too. So that purges work on a full disk, nothing is added unless some
+ * would be left, past the last page or among the free ones. */
+static void secure_disk_room(struct batch *batch) {
+    struct database *database = &batch->store->database;
+    uint64_t spare = MIN(MAX(batch->store->space.ceiling / 16, 32 * KIB), MIB);
+    uint64_t needed = roundup(batch->spent + spare, database->page_size);
+    int error = database_allocate(database, database_extent(database) + needed);
+    if (batch->adds && database->file_size < database_live_bytes(database, batch->txn) + needed)
+        batch_check(batch, error);
+}
+
+static void commit(struct batch *batch) {
+    write_state(batch);
+    if (!batch->error && !index_reserve(&batch->store->index, batch->index_additions))
+        batch_check(batch, ENOMEM);
+    if (!batch->error)
+        secure_disk_room(batch);
+    if (batch->error)
+        return;
+    batch_check(batch, mdb_txn_commit(batch->txn));
+    batch->txn = NULL;
+    database_measure(&batch->store->database);
+}
+
+static void take_effect(struct batch *batch) {
+    struct store *store = batch->store;
+    struct span effects = buffer_span(&batch->effects);
+    int64_t now = clock_steady();
+    uint64_t adopted = 0;
+    for (struct effect effect; effects.length; effects = span_skip(effects, sizeof effect)) {
+        memcpy(&effect, effects.data, sizeof effect);
+        switch (effect.kind) {
+        case INDEX_ADD:
+            index_add(&store->index, effect.number, now);
+            break;
+        case INDEX_REMOVE:
+            index_remove(&store->index, effect.number);
+            break;
+        case ADOPT_SPOOL:
+            adopted += effect.spool->reserved;
+            effect.spool->stage = SPOOL_NAMED;
+            break;
+        case REMOVE_FILE:
+            folder_remove_body(&store->folder, effect.number);
+            break;
+        }
+    }
+    space_publish(&store->space, store->database.file_size,
+                  s3fifo_bytes(&batch->ledger.totals.tiers[TIER_FILES]), adopted);
+}
+
+int batch_end(struct batch *batch) {
+    if (batch->changed && !batch->error)
+        commit(batch);
+    if (batch->txn)
+        mdb_txn_abort(batch->txn);
+    fault_zone_leave();
+    if (!batch->error)
+        take_effect(batch);
+    buffer_free(&batch->effects);
+    buffer_free(&batch->scratch);
+    return batch->error;
+}

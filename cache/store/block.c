@@ -1,0 +1,35 @@
+#include "cache/store/block.h"
+
+#include <endian.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#define PIECE_SIZE (64 * KIB)
+
+enum block_verdict block_compare(int fd, uint64_t length, uint64_t seal, uint64_t block,
+                                 uint64_t checksum) {
+    XXH3_state_t *hash = XXH3_createState();
+    if (!hash)
+        return BLOCK_UNKNOWN;
+    XXH3_64bits_reset_withSeed(hash, block_seed(seal, block));
+    uint64_t offset = block * BLOCK_SIZE, end = MIN(offset + BLOCK_SIZE, length);
+    while (offset < end) {
+        char piece[PIECE_SIZE];
+        ssize_t count = pread(fd, piece, MIN(sizeof piece, end - offset), (off_t)offset);
+        if (count <= 0)
+            break;
+        XXH3_64bits_update(hash, piece, (size_t)count);
+        offset += (uint64_t)count;
+    }
+    bool sound = offset == end && XXH3_64bits_digest(hash) == checksum;
+    XXH3_freeState(hash);
+    return sound ? BLOCK_SOUND : BLOCK_DAMAGED;
+}
+
+enum block_verdict block_check(int fd, uint64_t length, uint64_t seal, uint64_t block) {
+    uint64_t checksum;
+    off_t offset = (off_t)(length + block * BLOCK_CHECKSUM_SIZE);
+    if (pread(fd, &checksum, sizeof checksum, offset) != sizeof checksum)
+        return BLOCK_DAMAGED;
+    return block_compare(fd, length, seal, block, le64toh(checksum));
+}

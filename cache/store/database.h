@@ -1,0 +1,87 @@
+/* The LMDB environment and its file. Functions that return an int give 0, an errno or one of
+ * LMDB's codes. */
+#ifndef CACHE_STORE_DATABASE_H
+#define CACHE_STORE_DATABASE_H
+
+#include <endian.h>
+#include <lmdb.h>
+#include <stdatomic.h>
+
+#include "cache/store/folder.h"
+#include "cache/store/record.h"
+
+/* The map must fit in the address space, however large cache-size is. */
+#define DATABASE_SIZE_LIMIT (1024 * GIB)
+#define DATABASE_STATE_KEY SPAN("state")
+
+struct database {
+    const struct folder *folder;
+    MDB_env *env;
+    MDB_dbi meta, entries, queue, files;
+    uint64_t page_size;
+    uint64_t file_size; /* the writer's */
+    /* Its structure is damaged. Nothing is read or written any more, and the next start sets it
+     * aside; `condemned` says that the marker for that is on the disk. */
+    atomic_bool broken, condemned;
+};
+
+struct database_options {
+    uint64_t cache_size;
+    unsigned readers;
+};
+
+/* Opens the database, after setting aside one that is damaged, and reads its state, which for a new
+ * one is all zero. If it fails it logs why, and database_close is still due. */
+bool database_open(struct database *database, const struct folder *folder,
+                   const struct database_options *options, struct state_record *state);
+void database_close(struct database *database);
+
+/* Replaces the file by a copy without free pages, and closes the database. Nobody may be using it.
+ */
+int database_compact(struct database *database);
+
+/* Any thread. If the error means damage, the database is broken from now on. It may block. */
+void database_note_error(struct database *database, int error);
+bool database_error_is_damage(int error);
+
+/* Bytes up to the last page that has ever been used. */
+uint64_t database_extent(const struct database *database);
+/* Bytes of the pages that hold records. */
+uint64_t database_live_bytes(const struct database *database, MDB_txn *txn);
+/* Makes the file at least `size` long, with disk blocks behind it. For the writer. */
+int database_allocate(struct database *database, uint64_t size);
+/* Due after each commit. */
+void database_measure(struct database *database);
+
+/* Runs `read` with a cursor in a new read transaction, and notes its error. It blocks. */
+int database_read(struct database *database, MDB_dbi table,
+                  int (*read)(void *context, MDB_cursor *cursor), void *context);
+
+static inline MDB_val database_value(struct span bytes) {
+    return (MDB_val){bytes.length, (void *)bytes.data};
+}
+
+static inline struct span database_span(MDB_val value) {
+    return (struct span){value.mv_data, value.mv_size};
+}
+
+/* mdb_cursor_get, in spans. */
+static inline int database_move(MDB_cursor *cursor, MDB_cursor_op move, struct span *key,
+                                struct span *record) {
+    MDB_val key_value = database_value(*key), record_value = {0};
+    int error = mdb_cursor_get(cursor, &key_value, &record_value, move);
+    *key = database_span(key_value);
+    *record = database_span(record_value);
+    return error;
+}
+
+/* A number as a key that sorts in order. It points into *storage. */
+static inline struct span database_number_key(uint64_t number, uint64_t *storage) {
+    *storage = htobe64(number);
+    return (struct span){(const char *)storage, sizeof *storage};
+}
+
+/* The first ticket at `place` or after it; MDB_NOTFOUND if there is none. */
+int database_seek_ticket(MDB_cursor *queue, uint64_t place, struct ticket *ticket);
+
+#endif

@@ -1,0 +1,155 @@
+#include "cache/store/reader.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "cache/store/drop.h"
+#include "cache/store/fault.h"
+#include "cache/store/reader_parts.h"
+#include "core/clock.h"
+
+static bool open_cursor(struct store_reader *reader) {
+    const struct database *database = &reader->store->database;
+    fault_zone_enter();
+    int error = mdb_txn_begin(database->env, NULL, MDB_RDONLY, &reader->txn);
+    if (!error) {
+        error = mdb_cursor_open(reader->txn, database->entries, &reader->entries);
+        mdb_txn_reset(reader->txn);
+    }
+    fault_zone_leave();
+    return !error;
+}
+
+struct store_reader *store_reader_new(struct store *store, struct reactor *reactor) {
+    struct store_reader *reader = calloc(1, sizeof *reader);
+    if (!reader)
+        return NULL;
+    reader->store = store;
+    reader->reactor = reactor;
+    reader->seat = index_take_seat(&store->index);
+    if (body_files_init(&reader->files, store, reactor) && reader->seat && open_cursor(reader))
+        return reader;
+    store_reader_free(reader);
+    return NULL;
+}
+
+void store_reader_free(struct store_reader *reader) {
+    if (!reader)
+        return;
+    body_files_free(&reader->files);
+    if (reader->entries)
+        mdb_cursor_close(reader->entries);
+    if (reader->txn)
+        mdb_txn_abort(reader->txn);
+    if (reader->seat)
+        index_leave_seat(reader->seat);
+    free(reader);
+}
+
+/* A lookup in the map. The key and the record are those under the cursor. */
+struct lookup {
+    struct store_reader *reader;
+    const struct store_query *query;
+    struct span key, record;
+    struct head_record head;
+};
+
+static bool move(struct lookup *lookup, MDB_cursor_op how) {
+    int error = database_move(lookup->reader->entries, how, &lookup->key, &lookup->record);
+    if (error)
+        database_note_error(&lookup->reader->store->database, error);
+    return !error;
+}
+
+static bool read_head(struct lookup *lookup) {
+    struct span url = lookup->query->key->url;
+    if (head_record_decode(lookup->key, lookup->record, &lookup->head))
+        return span_equal(lookup->head.entry.url, url);
+    drop_damaged(lookup->reader->store, url, NULL, 0);
+    return false;
+}
+
+/* The URL's first variant has the Vary list, which tells which one the request wants. */
+static enum store_answer find_head(struct lookup *lookup) {
+    const struct store_query *query = lookup->query;
+    const struct entry *entry = &lookup->head.entry;
+    struct variant variant = {0};
+    struct record_key key;
+    lookup->key = record_key_make(&key, query->key->text, &variant);
+    if (!move(lookup, MDB_SET_RANGE) || !record_key_belongs(lookup->key, query->key->text) ||
+        !read_head(lookup))
+        return STORE_ABSENT;
+    if (!entry->vary.length)
+        return STORE_FOUND;
+    fault_zone_leave();
+    bool selected = query->select(query->context, entry->vary, &variant);
+    fault_zone_enter();
+    if (!selected)
+        return STORE_OTHER_VARIANT;
+    if (variant_equal(&variant, &entry->variant))
+        return STORE_FOUND;
+    lookup->key = record_key_make(&key, query->key->text, &variant);
+    if (!move(lookup, MDB_SET_KEY))
+        return STORE_OTHER_VARIANT;
+    return read_head(lookup) ? STORE_FOUND : STORE_ABSENT;
+}
+
+static bool find_small_body(struct lookup *lookup, struct span *body) {
+    const struct entry *entry = &lookup->head.entry;
+    *body = SPAN("");
+    if (!entry->length || entry_body_is_file(entry))
+        return true;
+    if (move(lookup, MDB_NEXT) && body_record_is_sound(entry, lookup->record)) {
+        *body = lookup->record;
+        return true;
+    }
+    drop_damaged(lookup->reader->store, entry->url, &entry->variant, entry->serial);
+    return false;
+}
+
+static enum store_answer read_map(struct store_reader *reader, const struct store_query *query,
+                                  struct entry *entry, struct span *small_body) {
+    struct lookup lookup = {.reader = reader, .query = query};
+    enum store_answer answer = STORE_ABSENT;
+    fault_zone_enter();
+    reader->reading = mdb_txn_renew(reader->txn) == 0;
+    if (reader->reading && mdb_cursor_renew(reader->txn, reader->entries) == 0)
+        answer = find_head(&lookup);
+    if (answer == STORE_FOUND && !find_small_body(&lookup, small_body))
+        answer = STORE_ABSENT;
+    fault_zone_leave();
+    if (answer == STORE_FOUND)
+        *entry = lookup.head.entry;
+    else
+        store_finish(reader);
+    return answer;
+}
+
+enum store_answer store_find(struct store_reader *reader, const struct store_query *query,
+                             struct entry *entry, struct span *small_body) {
+    assert(!reader->reading);
+    struct index *index = &reader->store->index;
+    uint64_t hash = query->key->hash;
+    int64_t now = reactor_now(reader->reactor);
+    bool complete = index->complete;
+    struct index_sighting sighting = index_look(index, reader->seat, hash, now);
+    if ((complete && !sighting.present) || reader->store->database.broken)
+        return STORE_ABSENT;
+    enum temperature temperature =
+        query->warmed ? TEMPERATURE_HOT : warmth_judge(&reader->warmth, sighting, now);
+    if (temperature == TEMPERATURE_COLD)
+        return STORE_COLD;
+    int64_t began = temperature == TEMPERATURE_WARM ? clock_microseconds(CLOCK_MONOTONIC) : 0;
+    enum store_answer answer = read_map(reader, query, entry, small_body);
+    if (began)
+        warmth_note_lookup(&reader->warmth, clock_microseconds(CLOCK_MONOTONIC) - began, now);
+    if (answer == STORE_FOUND)
+        index_count_hit(index, reader->seat, index_name(hash, &entry->variant), now);
+    return answer;
+}
+
+void store_finish(struct store_reader *reader) {
+    if (reader->reading)
+        mdb_txn_reset(reader->txn);
+    reader->reading = false;
+}

@@ -1,0 +1,100 @@
+#include "cache/store/scan.h"
+
+#include <openssl/crypto.h>
+
+#include "http/url.h"
+
+static struct span span_of_key(const struct scan_key *key) {
+    return (struct span){key->bytes, key->length};
+}
+
+static void set_key(struct scan_key *key, struct span bytes) {
+    char *cursor = key->bytes;
+    key->length = span_place(bytes, &cursor).length;
+}
+
+static bool precedes(struct span a, struct span b) {
+    int order = memcmp(a.data, b.data, MIN(a.length, b.length));
+    return order < 0 || (order == 0 && a.length < b.length);
+}
+
+bool scan_start(struct scan *scan, const struct selector *selector) {
+    scan->selector = *selector;
+    scan->range.length = 0;
+    if (selector->kind == SELECT_URL) {
+        struct store_key key;
+        if (!store_key_make(&key, selector->text))
+            return false;
+        set_key(&scan->range, key.text);
+        scan->range.bytes[scan->range.length++] = '\0';
+    } else if (selector->kind == SELECT_PREFIX) {
+        set_key(&scan->range, span_first(selector->text, STORE_KEY_CUT));
+    }
+    set_key(&scan->next, span_of_key(&scan->range));
+    return true;
+}
+
+/* Moves past every URL with the scheme, host and port of this one. */
+static void skip_origin(struct scan *scan, struct span url) {
+    struct span path = url;
+    for (int slashes = 0; slashes < 3; slashes++) {
+        if (!span_has(path, '/'))
+            return;
+        span_cut(&path, '/');
+    }
+    set_key(&scan->next, span_first(url, url.length - path.length));
+    scan->next.bytes[scan->next.length - 1] = '/' + 1;
+}
+
+static enum scan_finding examine(struct scan *scan, struct span record, struct scan_item *item) {
+    set_key(&scan->next, item->key);
+    if (!record_key_is_head(item->key)) {
+        scan->next.bytes[scan->next.length++] = '\0';
+        return SCAN_DAMAGED;
+    }
+    scan->next.bytes[scan->next.length - 1] = RECORD_BEYOND;
+    if (!head_record_decode(item->key, record, &item->head))
+        return SCAN_DAMAGED;
+    if (selector_matches(&scan->selector, item->head.entry.url))
+        return SCAN_MATCH;
+    if (scan->selector.kind == SELECT_HOST)
+        skip_origin(scan, span_first(item->head.entry.url, STORE_KEY_CUT));
+    return SCAN_NO_MATCH;
+}
+
+int scan_next(struct scan *scan, MDB_cursor *entries, struct scan_item *item) {
+    struct span from = span_of_key(&scan->next), record;
+    item->key = from;
+    int error =
+        database_move(entries, from.length ? MDB_SET_RANGE : MDB_FIRST, &item->key, &record);
+    if (error)
+        return error;
+    /* Keys out of order would send the scan round for ever. */
+    if (item->key.length > RECORD_KEY_LIMIT || precedes(item->key, from))
+        return MDB_CORRUPTED;
+    if (!span_starts_with(item->key, span_of_key(&scan->range)))
+        return MDB_NOTFOUND;
+    item->finding = examine(scan, record, item);
+    return 0;
+}
+
+struct span scan_position(const struct scan *scan, char text[SCAN_POSITION_SIZE]) {
+    store_key_spell(scan->next.bytes, scan->next.length, text);
+    return (struct span){text, 2 * scan->next.length};
+}
+
+bool scan_resume(struct scan *scan, struct span position) {
+    struct scan_key key = {.length = position.length / 2};
+    if (position.length % 2 || key.length > RECORD_KEY_LIMIT)
+        return false;
+    for (size_t i = 0; i < key.length; i++) {
+        int high = OPENSSL_hexchar2int((unsigned char)position.data[2 * i]);
+        int low = OPENSSL_hexchar2int((unsigned char)position.data[2 * i + 1]);
+        if (high < 0 || low < 0)
+            return false;
+        key.bytes[i] = (char)(high << 4 | low);
+    }
+    if (precedes(span_of_key(&scan->next), span_of_key(&key)))
+        scan->next = key;
+    return true;
+}

@@ -1,0 +1,159 @@
+#include "cache/store/spool.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cache/store/parts.h"
+#include "cache/store/spool_parts.h"
+
+/* Writing out begins this often, so that the last sync of a huge body is short. */
+#define WRITE_OUT_STEP (8 * MIB)
+
+struct spool *spool_new(struct store *store, uint64_t body_serial) {
+    struct spool *spool = malloc(sizeof *spool);
+    XXH3_state_t *hash = spool ? XXH3_createState() : NULL;
+    if (!hash) {
+        free(spool);
+        return NULL;
+    }
+    *spool = (struct spool){
+        .store = store, .serial = body_serial, .references = 1, .fd = -1, .hash = hash};
+    arc4random_buf(&spool->seal, sizeof spool->seal);
+    XXH3_64bits_reset_withSeed(hash, block_seed(spool->seal, 0));
+    pthread_mutex_init(&spool->lock, NULL);
+    return spool;
+}
+
+struct spool *spool_hold(struct spool *spool) {
+    spool->references++;
+    return spool;
+}
+
+static void dispose(struct job *job) {
+    struct spool *spool = OWNER_OF(job, struct spool, disposal);
+    if (spool->fd >= 0)
+        close(spool->fd);
+    if (spool->stage != SPOOL_NAMED) {
+        if (spool->fd >= 0)
+            folder_remove_body(&spool->store->folder, spool->serial);
+        space_release(&spool->store->space, spool->reserved);
+    }
+    pthread_mutex_destroy(&spool->lock);
+    buffer_free(&spool->checksums);
+    XXH3_freeState(spool->hash);
+    free(spool);
+}
+
+void spool_release(struct spool *spool) {
+    if (!spool || --spool->references)
+        return;
+    spool->disposal.work = dispose;
+    /* The queue has room for more spools than there can be descriptors, until the store stops. */
+    if (spool->fd < 0 || !workers_submit(spool->store->write_pool, &spool->disposal))
+        dispose(&spool->disposal);
+}
+
+static bool fail(struct spool *spool, int error) {
+    spool->stage = SPOOL_FAILED;
+    if (error)
+        space_note_failure(&spool->store->space, TIER_FILES, error);
+    return false;
+}
+
+/* Has room and a file for a body of `length`, with its checksums. */
+static bool prepare(struct spool *spool, uint64_t length) {
+    if (spool->stage != SPOOL_GROWING)
+        return false;
+    uint64_t needed = roundup(length + block_count(length) * BLOCK_CHECKSUM_SIZE, SPACE_BLOCK);
+    if (needed > spool->reserved && !space_reserve(&spool->store->space, needed - spool->reserved))
+        return fail(spool, 0);
+    spool->reserved = needed;
+    if (spool->fd < 0)
+        spool->fd =
+            folder_open_body(&spool->store->folder, spool->serial, O_RDWR | O_CREAT | O_EXCL);
+    return spool->fd >= 0 || fail(spool, errno);
+}
+
+/* `written` bytes have gone out already. */
+static bool write_rest(struct spool *spool, const struct iovec *parts, int count, size_t written) {
+    for (int i = 0; i < count; i++) {
+        struct span rest = span_skip((struct span){parts[i].iov_base, parts[i].iov_len}, written);
+        written -= parts[i].iov_len - rest.length;
+        while (rest.length) {
+            ssize_t taken = write(spool->fd, rest.data, rest.length);
+            if (taken <= 0)
+                return fail(spool, taken ? errno : ENOSPC);
+            rest = span_skip(rest, (size_t)taken);
+        }
+    }
+    return true;
+}
+
+/* A short write does not say what stopped it; the next one does. */
+static bool write_all(struct spool *spool, const struct iovec *parts, int count) {
+    ssize_t written = writev(spool->fd, parts, MIN(count, IOV_MAX));
+    return written < 0 ? fail(spool, errno) : write_rest(spool, parts, count, (size_t)written);
+}
+
+static void end_block(struct spool *spool, uint64_t next_block) {
+    uint64_t checksum = htole64(XXH3_64bits_digest(spool->hash));
+    XXH3_64bits_reset_withSeed(spool->hash, block_seed(spool->seal, next_block));
+    pthread_mutex_lock(&spool->lock);
+    buffer_add(&spool->checksums, (struct span){(const char *)&checksum, sizeof checksum});
+    pthread_mutex_unlock(&spool->lock);
+}
+
+static void digest(struct spool *spool, uint64_t offset, struct span bytes) {
+    while (bytes.length) {
+        struct span piece = span_first(bytes, BLOCK_SIZE - offset % BLOCK_SIZE);
+        XXH3_64bits_update(spool->hash, piece.data, piece.length);
+        bytes = span_skip(bytes, piece.length);
+        offset += piece.length;
+        if (offset % BLOCK_SIZE == 0)
+            end_block(spool, offset / BLOCK_SIZE);
+        if (offset % WRITE_OUT_STEP == 0)
+            sync_file_range(spool->fd, (off_t)(offset - WRITE_OUT_STEP), WRITE_OUT_STEP,
+                            SYNC_FILE_RANGE_WRITE);
+    }
+}
+
+bool spool_append(struct spool *spool, const struct iovec *parts, int count) {
+    uint64_t offset = spool->length, end = offset;
+    for (int i = 0; i < count; i++)
+        end += parts[i].iov_len;
+    if (!prepare(spool, end) || !write_all(spool, parts, count))
+        return false;
+    for (int i = 0; i < count; offset += parts[i++].iov_len)
+        digest(spool, offset, (struct span){parts[i].iov_base, parts[i].iov_len});
+    if (spool->checksums.failed)
+        return fail(spool, ENOMEM);
+    spool->length = end;
+    return true;
+}
+
+bool spool_finish(struct spool *spool) {
+    if (!prepare(spool, spool->length))
+        return false;
+    if (spool->length % BLOCK_SIZE)
+        end_block(spool, 0);
+    if (spool->checksums.failed)
+        return fail(spool, ENOMEM);
+    struct span checksums = buffer_span(&spool->checksums);
+    if (!write_all(spool, &(struct iovec){(void *)checksums.data, checksums.length}, 1))
+        return false;
+    if (fdatasync(spool->fd) < 0 || folder_sync_body_name(&spool->store->folder, spool->serial) < 0)
+        return fail(spool, errno);
+    spool->stage = SPOOL_FINISHED;
+    return true;
+}
+
+enum block_verdict spool_check(struct spool *spool, uint64_t block) {
+    uint64_t checksum;
+    pthread_mutex_lock(&spool->lock);
+    memcpy(&checksum, buffer_span(&spool->checksums).data + block * sizeof checksum,
+           sizeof checksum);
+    pthread_mutex_unlock(&spool->lock);
+    return block_compare(spool->fd, spool->length, spool->seal, block, le64toh(checksum));
+}
