@@ -90,6 +90,16 @@ class Reply:
         return [self.head + before, step, rest + chunk(b"")]
 
 
+def fresh(body: bytes = b"hello", status: int = 200, **fields: Any) -> Reply:
+    """A response that stays fresh for longer than any test."""
+    return Reply(body, status, **{"cache_control": "max-age=3600", **fields})
+
+
+def stale(body: bytes = b"hello", **fields: Any) -> Reply:
+    """A response that can be stored and validated, and is 100 seconds stale when it arrives."""
+    return Reply(body, **{"cache_control": "max-age=100", "age": 200, "etag": '"one"', **fields})
+
+
 def hang_up(request: Request) -> None:
     raise ConnectionAbortedError
 
@@ -134,9 +144,10 @@ def black_hole(host: str = "127.0.0.1", port: int = 0) -> Iterator[int]:
 
 
 class Origin:
-    def __init__(self, host: str = "127.0.0.1", tls: ssl.SSLContext | None = None) -> None:
+    def __init__(self, host: str = "127.0.0.1", port: int = 0,
+                 tls: ssl.SSLContext | None = None) -> None:
         # Only a port that is bound by number stays bound after go_down().
-        self.port = free_port(host)
+        self.port = port or free_port(host)
         self._listener = socket.create_server((host, self.port), family=_family(host), backlog=512)
         self.authority = f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
         self.requests: list[Request] = []

@@ -1,0 +1,107 @@
+"""Who may ask, and for what. Every destination here is a server of the test's own."""
+
+import ctypes
+import subprocess
+
+import pytest
+
+from harness import Origin, Reply, fresh
+
+CLONE_NEWNET = 0x40000000
+NEIGHBOUR = "10.0.0.7"
+
+
+@pytest.fixture
+def private_network():
+    """Moves the test, and what it starts from now on, to a network that has only loopback and
+    NEIGHBOUR. It must be the test's first fixture."""
+    libc = ctypes.CDLL(None)
+    with open("/proc/thread-self/ns/net") as home:
+        if libc.unshare(CLONE_NEWNET):
+            pytest.skip("making a network namespace needs root")
+        try:
+            subprocess.run(["ip", "-batch", "-"], check=True, text=True,
+                           input=f"link set lo up\naddress add {NEIGHBOUR}/32 dev lo\n")
+            yield
+        finally:
+            assert libc.setns(home.fileno(), CLONE_NEWNET) == 0
+
+
+def assert_denied(response):
+    assert response.status == 403
+    assert response.error in ("http_request_denied", "destination_ip_prohibited")
+
+
+def test_only_allowed_clients_are_served_even_from_the_cache(start, origin):
+    larder = start(allow_clients="127.0.0.1, 127.0.1.0/24", connect_ports=origin.port)
+    url = origin.serve(fresh())
+    for source in "127.0.0.1", "127.0.1.200":
+        assert larder.connect(source=source).get(url).status == 200
+    for request in [url], [url, "POST"], [origin.authority, "CONNECT"]:
+        assert_denied(larder.connect(source="127.0.2.1").get(*request))
+    assert len(origin.connections) == len(origin.requests) == 1
+
+
+def test_by_default_connect_does_not_reach_a_high_port(larder, origin):
+    assert_denied(larder.get(origin.authority, "CONNECT"))
+    assert not origin.connections
+
+
+def test_each_list_of_ports_governs_its_own_kind_of_request(start, origin):
+    with Origin() as other:
+        larder = start(http_ports=origin.port, connect_ports=f"{other.port}-{other.port}")
+        assert_denied(larder.get(other.serve(Reply())))
+        assert_denied(larder.get(origin.authority, "CONNECT"))
+        assert not origin.connections and not other.connections
+        assert larder.get(origin.serve(Reply())).status == 200
+        assert larder.get(other.authority, "CONNECT").status == 200
+
+
+def test_a_port_that_is_no_longer_allowed_gives_no_hits(larder, origin):
+    url = origin.serve(fresh())
+    larder.get(url)
+    larder.restart(http_ports=80)
+    assert_denied(larder.get(url))
+
+
+def test_the_unspecified_address_is_not_a_way_to_this_machine(larder, origin, dns):
+    dns.names["zero.test"] = ["0.0.0.0"]
+    for host in "0.0.0.0", "0", "[::ffff:0.0.0.0]", "zero.test":
+        assert_denied(larder.get(origin.url(host=host)))
+    assert not origin.connections
+
+
+def test_its_own_ports_are_never_a_destination(start):
+    larder = start(connect_ports="1-65535", http_ports="1-65535")
+    for _, port in larder.addresses + larder.admin_addresses:
+        for host in "127.0.0.1", "origin.test", "127.1", "[::ffff:127.0.0.1]":
+            assert_denied(larder.get(f"http://{host}:{port}/api/stats"))
+            assert_denied(larder.get(f"{host}:{port}", "CONNECT"))
+
+
+def test_a_direct_request_is_not_forwarded_by_its_host_field(larder, origin):
+    origin.serve(Reply(), path="/page")
+    assert larder.get("/page", host=origin.authority).status in (400, 404)
+    assert larder.get("/api/stats").status in (400, 404)
+    assert not origin.connections
+
+
+def test_a_neighbour_reaches_loopback_by_no_route(private_network, start, origin, gate):
+    """Not by a new connection, a pooled one, a hit or a running fill."""
+    larder = start(threads=1, connect_ports=origin.port)
+    passed, stored, filling = (origin.serve(answer, host="origin.test")
+                               for answer in (Reply(), fresh(), fresh().interrupted(gate, 2)))
+    assert_denied(larder.connect(source=NEIGHBOUR).get(passed))
+    assert_denied(larder.connect(source=NEIGHBOUR).get(origin.authority, "CONNECT"))
+    larder.ask(filling).head()
+    larder.get(stored)
+    for url in passed, stored, filling:
+        assert_denied(larder.connect(source=NEIGHBOUR).get(url))
+    assert len(origin.requests) == 2
+
+
+def test_a_neighbour_may_fetch_but_not_purge(private_network, larder):
+    with Origin(NEIGHBOUR) as origin:
+        url = origin.serve(fresh())
+        assert larder.connect(source=NEIGHBOUR).get(url).status == 200
+        assert larder.connect(source=NEIGHBOUR).get(url, "PURGE").status == 403
