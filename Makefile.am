@@ -25,6 +25,10 @@ EXTRA_DIST = \
 	tests/bench/proxies.py \
 	tests/bench/speed.py \
 	tests/bench/workloads.py \
+	tests/conformance/cache-tests.mjs \
+	tests/conformance/package-lock.json \
+	tests/conformance/package.json \
+	tests/conformance/suite.mjs \
 	tests/unit/dns/name_server.h \
 	tests/unit/test.h \
 	$(END)
@@ -315,6 +319,16 @@ endif
 bench: larder$(EXEEXT)
 	LARDER=$(abs_builddir)/larder$(EXEEXT) $(PYTHON) $(srcdir)/tests/bench $(BENCH)
 
+# The public HTTP cache tests, which npm fetches.
+
+conformance_suite = $(srcdir)/tests/conformance/node_modules/.package-lock.json
+
+$(conformance_suite): $(srcdir)/tests/conformance/package-lock.json
+	npm ci --prefix $(srcdir)/tests/conformance --silent --ignore-scripts --no-audit --no-fund
+
+conformance: larder$(EXEEXT) $(conformance_suite)
+	LARDER=$(abs_builddir)/larder$(EXEEXT) node $(srcdir)/tests/conformance/cache-tests.mjs
+
 # clang-tidy, on each source that has changed since it last passed.
 
 tidy_sources = $(filter %.c,$(SOURCES))
@@ -327,4 +341,4 @@ tidy_headers = $(filter %.h,$(liblarder_a_SOURCES) $(EXTRA_DIST))
 
 tidy: $(tidy_sources:.c=.tidy)
 CLEANFILES = $(tidy_sources:.c=.tidy) $(EXTRA_PROGRAMS)
-.PHONY: bench tidy
+.PHONY: bench conformance tidy
