@@ -27,6 +27,7 @@
     X(NO_FRESHNESS, "no-freshness", "The response had neither a lifetime nor a validator.")        \
     X(EVENT_STREAM, "event-stream", "The response was a live stream.")                             \
     X(TOO_LARGE, "too-large", "The response was larger than max-object-size.")                     \
+    X(UNREACHABLE, "unreachable", "No valid response came from the origin.")                       \
     X(TRUNCATED, "truncated", "The response broke off before its end.")                            \
     X(PURGED, "purged", "The URL was purged or invalidated while it was being fetched.")           \
     X(DISK, "disk", "The disk was full, failing or too slow.")                                     \

@@ -1,0 +1,72 @@
+#include "core/pipe.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define PIPE_SIZE (256 * KIB)
+#define PIPE_LIMIT 64
+#define SPARE_LIMIT 4
+
+static void destroy(struct pipe *pipe) {
+    close(pipe->ends[0]);
+    close(pipe->ends[1]);
+    pipe->pool->count--;
+    free(pipe);
+}
+
+void pipe_pool_free(struct pipe_pool *pool) {
+    while (pool->spare)
+        destroy(pipe_take(pool));
+}
+
+struct pipe *pipe_take(struct pipe_pool *pool) {
+    struct pipe *pipe = pool->spare;
+    if (pipe) {
+        pool->spare = pipe->next;
+        pool->spare_count--;
+        return pipe;
+    }
+    pipe = pool->count < PIPE_LIMIT ? calloc(1, sizeof *pipe) : NULL;
+    if (!pipe || pipe2(pipe->ends, O_NONBLOCK | O_CLOEXEC) != 0) {
+        free(pipe);
+        return NULL;
+    }
+    fcntl(pipe->ends[1], F_SETPIPE_SZ, (int)PIPE_SIZE); /* if refused, it works at its usual size */
+    pipe->pool = pool;
+    pool->count++;
+    return pipe;
+}
+
+void pipe_return(struct pipe *pipe) {
+    if (!pipe)
+        return;
+    struct pipe_pool *pool = pipe->pool;
+    if (pipe->length || pool->spare_count == SPARE_LIMIT) {
+        destroy(pipe);
+        return;
+    }
+    pipe->next = pool->spare;
+    pool->spare = pipe;
+    pool->spare_count++;
+}
+
+enum io pipe_fill(struct pipe *pipe, struct stream *from, uint64_t limit) {
+    if (!from->readable)
+        return IO_WAIT;
+    from->is_drained = false;
+    ssize_t moved = splice(from->fd, NULL, pipe->ends[1], NULL, MIN(limit, GIB),
+                           SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
+    return stream_outcome(moved, &from->readable, &pipe->length);
+}
+
+enum io pipe_drain(struct pipe *pipe, struct stream *to, size_t *count) {
+    *count = 0;
+    if (!to->writable)
+        return IO_WAIT;
+    ssize_t moved =
+        splice(pipe->ends[0], NULL, to->fd, NULL, pipe->length, SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
+    enum io outcome = stream_outcome(moved, &to->writable, count);
+    pipe->length -= *count;
+    return outcome;
+}

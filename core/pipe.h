@@ -1,0 +1,32 @@
+/* One reactor's pipes, through which splice moves bytes from socket to socket without a copy. */
+#ifndef CORE_PIPE_H
+#define CORE_PIPE_H
+
+#include "core/stream.h"
+
+struct pipe {
+    struct pipe_pool *pool;
+    struct pipe *next;
+    int ends[2];
+    size_t length; /* of what it holds */
+};
+
+/* A zeroed one is empty. */
+struct pipe_pool {
+    struct pipe *spare;
+    size_t spare_count, count;
+};
+
+/* Every pipe must have been returned. */
+void pipe_pool_free(struct pipe_pool *pool);
+
+/* NULL if too many are in use or descriptors ran out: bytes must then be copied. */
+struct pipe *pipe_take(struct pipe_pool *pool);
+/* What it still holds is lost. Accepts NULL. */
+void pipe_return(struct pipe *pipe);
+
+/* Both streams must be plain. Only an empty pipe may be filled. */
+enum io pipe_fill(struct pipe *pipe, struct stream *from, uint64_t limit);
+enum io pipe_drain(struct pipe *pipe, struct stream *to, size_t *count);
+
+#endif

@@ -1,0 +1,108 @@
+#include "core/stream.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <unistd.h>
+
+enum io stream_outcome(ssize_t result, bool *ready, size_t *count) {
+    *count = result > 0 ? (size_t)result : 0;
+    if (result >= 0)
+        return result ? IO_DONE : IO_END;
+    if (errno != EAGAIN)
+        return IO_FAILED;
+    *ready = false;
+    return IO_WAIT;
+}
+
+static enum io plain_read(struct stream *stream, char *room, size_t size, size_t *count) {
+    *count = 0;
+    if (!stream->readable)
+        return IO_WAIT;
+    enum io outcome = stream_outcome(recv(stream->fd, room, size, 0), &stream->readable, count);
+    stream->is_drained = outcome == IO_DONE && *count < size;
+    return outcome;
+}
+
+static enum io plain_write(struct stream *stream, const struct iovec *parts, int part_count,
+                           bool more, size_t *count) {
+    *count = 0;
+    if (!stream->writable)
+        return IO_WAIT;
+    struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = (size_t)part_count};
+    return stream_outcome(sendmsg(stream->fd, &message, MSG_NOSIGNAL | (more ? MSG_MORE : 0)),
+                          &stream->writable, count);
+}
+
+static enum io plain_shut_output(struct stream *stream) {
+    return shutdown(stream->fd, SHUT_WR) == 0 ? IO_DONE : IO_FAILED;
+}
+
+const struct transport plain_transport = {plain_read, plain_write, plain_shut_output, NULL};
+
+static void on_edge(evutil_socket_t fd, short what, void *argument) {
+    (void)fd;
+    struct stream *stream = argument;
+    if (what & (EV_READ | EV_CLOSED)) {
+        stream->readable = true;
+        stream->is_drained = false;
+    }
+    stream->writable |= (what & EV_WRITE) != 0;
+    stream->peer_has_shut |= (what & EV_CLOSED) != 0;
+    if (stream->task)
+        reactor_schedule(stream->reactor, stream->task);
+}
+
+bool stream_open(struct stream *stream, struct reactor *reactor, int fd, struct task *task) {
+    *stream = (struct stream){.reactor = reactor,
+                              .task = task,
+                              .transport = &plain_transport,
+                              .fd = fd,
+                              .writable = true};
+    event_assign(&stream->event, reactor->base, fd,
+                 EV_READ | EV_WRITE | EV_CLOSED | EV_ET | EV_PERSIST, on_edge, stream);
+    if (event_add(&stream->event, NULL) == 0)
+        return true;
+    stream_close(stream);
+    return false;
+}
+
+int stream_connect(struct stream *stream, struct reactor *reactor, const struct address *address,
+                   struct task *task) {
+    struct sockaddr_storage target;
+    socklen_t length = address_to_socket(address, &target);
+    int fd = socket(target.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return errno;
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    if (connect(fd, (struct sockaddr *)&target, length) != 0 && errno != EINPROGRESS) {
+        int error = errno;
+        close(fd);
+        return error;
+    }
+    if (!stream_open(stream, reactor, fd, task))
+        return ENOMEM;
+    stream->writable = false;
+    return 0;
+}
+
+int stream_error(const struct stream *stream) {
+    int error = 0;
+    return getsockopt(stream->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error}) ? errno
+                                                                                            : error;
+}
+
+void stream_close(struct stream *stream) {
+    if (!stream->transport)
+        return;
+    if (stream->transport->free)
+        stream->transport->free(stream);
+    event_del(&stream->event);
+    close(stream->fd);
+    stream->transport = NULL;
+}
+
+void stream_spoil(struct stream *stream) {
+    struct linger at_once = {.l_onoff = 1};
+    setsockopt(stream->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}

@@ -1,0 +1,30 @@
+/* Who may use the proxy, and where they may go. The rules are immutable, so any thread may ask.
+ * Each check returns whether it is allowed, and if not, says why in `failure` unless that is NULL.
+ */
+#ifndef PROXY_ACCESS_RULES_H
+#define PROXY_ACCESS_RULES_H
+
+#include "conf/address_list.h"
+#include "conf/port_list.h"
+#include "http/url.h"
+#include "proxy/wire/failure.h"
+
+struct access_rules {
+    const struct address_list *clients, *purge_clients;
+    const struct port_list *connect_ports, *http_ports;
+    const struct address *own; /* where Larder listens, with the ports */
+    size_t own_count;
+};
+
+bool access_check_client(const struct access_rules *rules, const struct address *client,
+                         struct failure *failure);
+bool access_check_purge(const struct access_rules *rules, const struct address *client,
+                        struct failure *failure);
+/* By what the request says, before any name is resolved. */
+bool access_check_url(const struct access_rules *rules, const struct url *url, bool is_connect,
+                      struct failure *failure);
+/* By where it leads: for new connections, pooled ones and cached responses alike. */
+bool access_check_address(const struct access_rules *rules, const struct address *client,
+                          const struct address *destination, struct failure *failure);
+
+#endif

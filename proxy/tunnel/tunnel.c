@@ -1,0 +1,105 @@
+#include "proxy/tunnel/tunnel.h"
+
+#include <stdlib.h>
+
+#include "proxy/wire/relay.h"
+
+enum tunnel_stage { TUNNEL_DIAL, TUNNEL_RELAY };
+
+struct direction {
+    struct relay relay;
+    bool is_shut;
+};
+
+struct tunnel {
+    enum tunnel_stage stage;
+    struct upstream *upstream;
+    struct tunnel_order order;
+    struct dial *dial;
+    struct timer timer;
+    struct direction up, down;
+};
+
+static void begin_relaying(struct tunnel *tunnel) {
+    struct wire *client = tunnel->order.client, *origin = &tunnel->order.uplink->wire;
+    struct http_body endless = {.framing = HTTP_UNTIL_CLOSE};
+    origin->stream.task = client->stream.task;
+    relay_begin(&tunnel->up.relay, client, origin, endless, &tunnel->upstream->pipes);
+    relay_begin(&tunnel->down.relay, origin, client, endless, &tunnel->upstream->pipes);
+    timer_start(&tunnel->timer, tunnel->order.idle_timeout);
+    tunnel->stage = TUNNEL_RELAY;
+}
+
+static enum tunnel_news dial(struct tunnel *tunnel, struct failure *failure) {
+    if (!tunnel->dial &&
+        !(tunnel->dial = dial_new(tunnel->upstream, &tunnel->order.route, tunnel->timer.task))) {
+        failure_out_of_memory(failure);
+        return TUNNEL_ENDED;
+    }
+    if (dial_advance(tunnel->dial, &tunnel->order.uplink, failure) == STEP_WAIT)
+        return TUNNEL_WAITS;
+    dial_free(tunnel->dial);
+    tunnel->dial = NULL;
+    if (!tunnel->order.uplink)
+        return TUNNEL_ENDED;
+    begin_relaying(tunnel);
+    return TUNNEL_OPENED;
+}
+
+/* However a direction ends, its receiver is told in good order, for a reset could destroy bytes
+ * that it has not read yet. */
+static void pump(struct tunnel *tunnel, struct direction *direction) {
+    if (relay_pump(&direction->relay))
+        timer_start(&tunnel->timer, tunnel->order.idle_timeout);
+    if (relay_is_running(&direction->relay) || direction->is_shut)
+        return;
+    struct wire *to = direction->relay.to;
+    direction->is_shut =
+        wire_flush(to) != IO_WAIT && to->stream.transport->shut_output(&to->stream) != IO_WAIT;
+}
+
+/* A sender that was reset will not be listening either. */
+static bool is_over(const struct direction *one, const struct direction *other) {
+    return one->is_shut && (other->is_shut || one->relay.state == RELAY_CUT_SHORT);
+}
+
+static enum tunnel_news relay(struct tunnel *tunnel, struct failure *failure) {
+    pump(tunnel, &tunnel->down);
+    pump(tunnel, &tunnel->up);
+    if (is_over(&tunnel->up, &tunnel->down) || is_over(&tunnel->down, &tunnel->up))
+        return TUNNEL_ENDED;
+    if (!tunnel->timer.expired)
+        return TUNNEL_WAITS;
+    failure_set(failure, CAUSE_TRANSFER_TIMEOUT);
+    return TUNNEL_ENDED;
+}
+
+enum tunnel_news tunnel_advance(struct tunnel *tunnel, struct failure *failure) {
+    return tunnel->stage == TUNNEL_DIAL ? dial(tunnel, failure) : relay(tunnel, failure);
+}
+
+struct address tunnel_peer(const struct tunnel *tunnel) {
+    return tunnel->order.uplink->peer;
+}
+
+struct tunnel *tunnel_new(struct upstream *upstream, const struct tunnel_order *order) {
+    struct tunnel *tunnel = malloc(sizeof *tunnel);
+    if (!tunnel) {
+        uplink_close(order->uplink);
+        return NULL;
+    }
+    *tunnel = (struct tunnel){.upstream = upstream, .order = *order};
+    timer_init(&tunnel->timer, upstream->reactor, order->client->stream.task);
+    if (order->uplink)
+        begin_relaying(tunnel);
+    return tunnel;
+}
+
+void tunnel_free(struct tunnel *tunnel) {
+    if (!tunnel)
+        return;
+    timer_stop(&tunnel->timer);
+    dial_free(tunnel->dial);
+    uplink_close(tunnel->order.uplink);
+    free(tunnel);
+}

@@ -1,0 +1,32 @@
+/* Bytes both ways between a client and an origin, after CONNECT or a 101: DIAL, RELAY, DONE. Each
+ * direction ends by itself, so a half-close is passed on. The client's task drives it. */
+#ifndef PROXY_TUNNEL_TUNNEL_H
+#define PROXY_TUNNEL_TUNNEL_H
+
+#include "proxy/upstream/dial.h"
+
+struct tunnel;
+
+struct tunnel_order {
+    struct route route; /* what it points to must outlast the tunnel */
+    struct wire *client;
+    int64_t idle_timeout;
+    struct uplink *uplink; /* taken over, even on failure; with NULL, the tunnel dials */
+};
+
+/* NULL if memory ran out. */
+struct tunnel *tunnel_new(struct upstream *upstream, const struct tunnel_order *order);
+/* Accepts NULL. */
+void tunnel_free(struct tunnel *tunnel);
+
+enum tunnel_news {
+    TUNNEL_WAITS,
+    TUNNEL_OPENED, /* it has dialled: add the response to the client's output, and advance again */
+    TUNNEL_ENDED,
+};
+
+enum tunnel_news tunnel_advance(struct tunnel *tunnel, struct failure *failure);
+/* Once it is open. */
+struct address tunnel_peer(const struct tunnel *tunnel);
+
+#endif

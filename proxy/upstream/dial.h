@@ -1,0 +1,20 @@
+/* Making a new connection along a route: RESOLVE, then CONNECT, with the addresses of both families
+ * raced as RFC 8305 describes. */
+#ifndef PROXY_UPSTREAM_DIAL_H
+#define PROXY_UPSTREAM_DIAL_H
+
+#include "core/step.h"
+#include "proxy/upstream/upstream.h"
+
+struct dial;
+
+/* The route must outlast the dial. NULL if memory ran out. */
+struct dial *dial_new(struct upstream *upstream, const struct route *route, struct task *wake);
+/* Accepts NULL. */
+void dial_free(struct dial *dial);
+
+/* Call it at first and whenever `wake` has run. With STEP_DONE there is either a failure or a
+ * connection, which is the caller's, and wakes the same task. */
+enum step dial_advance(struct dial *dial, struct uplink **uplink, struct failure *failure);
+
+#endif

@@ -1,0 +1,15 @@
+/* The head of a request as it is sent on (RFC 9110, 7.6). */
+#ifndef PROXY_UPSTREAM_FORWARD_H
+#define PROXY_UPSTREAM_FORWARD_H
+
+#include "cache/claim.h"
+#include "proxy/upstream/route.h"
+
+/* The claim may be NULL. */
+void forward_write_head(struct buffer *out, const struct http_head *request,
+                        const struct route *route, struct claim *claim);
+
+/* False unless the request is one that Max-Forwards applies to, and has a valid one. */
+bool forward_hops_left(const struct http_head *request, uint64_t *hops);
+
+#endif

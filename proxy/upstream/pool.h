@@ -1,0 +1,44 @@
+/* Connections to origins, and one reactor's pool of those that are idle. */
+#ifndef PROXY_UPSTREAM_POOL_H
+#define PROXY_UPSTREAM_POOL_H
+
+#include "core/expiry.h"
+#include "core/table.h"
+#include "proxy/upstream/route.h"
+#include "proxy/wire/wire.h"
+
+struct uplink {
+    struct wire wire;
+    struct address peer;
+    struct span origin; /* scheme, host and port */
+    bool is_reused;
+    bool is_logged_in; /* it has carried NTLM or Negotiate, and belongs to one client */
+
+    struct pool *pool; /* the rest is for while it is idle */
+    struct table_item item;
+    struct expiry expiry;
+    struct task watch;
+};
+
+/* Not yet connected. NULL if memory ran out. */
+struct uplink *uplink_new(const struct route *route);
+/* Accepts NULL. */
+void uplink_close(struct uplink *uplink);
+/* Whether it leads where the route does, and the route's client may go there. */
+bool uplink_serves(const struct uplink *uplink, const struct route *route);
+
+struct pool {
+    struct table by_origin;
+    struct expiry_queue idle;
+};
+
+/* False if memory ran out; pool_free is then still due. */
+bool pool_init(struct pool *pool, struct reactor *reactor, int64_t idle_timeout);
+void pool_free(struct pool *pool);
+
+/* Takes over a connection that has finished an exchange. */
+void pool_put(struct pool *pool, struct uplink *uplink);
+/* The most recently used connection that serves the route, or NULL. */
+struct uplink *pool_take(struct pool *pool, const struct route *route);
+
+#endif

@@ -1,0 +1,18 @@
+/* What one reactor has for reaching origins. */
+#ifndef PROXY_UPSTREAM_UPSTREAM_H
+#define PROXY_UPSTREAM_UPSTREAM_H
+
+#include "cache/cache.h"
+#include "dns/resolver.h"
+#include "proxy/upstream/pool.h"
+
+struct upstream {
+    struct reactor *reactor;
+    struct cache_handle *cache;
+    struct dns_resolver *resolver;
+    struct pool pool;
+    struct pipe_pool pipes;
+    struct list loose_fetches; /* those that no request is driving */
+};
+
+#endif

@@ -1,0 +1,92 @@
+#include "proxy/wire/relay.h"
+
+#define SPLICE_THRESHOLD (16 * KIB)
+#define MOVES_PER_TURN 16
+
+void relay_begin(struct relay *relay, struct wire *from, struct wire *to, struct http_body body,
+                 struct pipe_pool *pipes) {
+    *relay = (struct relay){RELAY_AWAITS_SENDER, from, to, body, pipes};
+}
+
+void relay_free(struct relay *relay) {
+    http_body_free(&relay->body);
+}
+
+/* Each function below that returns a bool says whether to go on, and if not, has set the state. */
+
+static bool stop(struct relay *relay, enum relay_state state) {
+    relay->state = state;
+    return false;
+}
+
+static bool after_sending(struct relay *relay, enum io outcome) {
+    return outcome == IO_DONE ||
+           stop(relay, outcome == IO_WAIT ? RELAY_AWAITS_RECEIVER : RELAY_RECEIVER_GONE);
+}
+
+static bool flush_and_stop(struct relay *relay, enum relay_state state) {
+    return after_sending(relay, wire_flush(relay->to)) && stop(relay, state);
+}
+
+static bool copy(struct relay *relay) {
+    struct span content;
+    switch (wire_read_body(relay->from, &relay->body, WIRE_READ_SIZE, &content)) {
+    case WIRE_CONTENT:
+        return after_sending(relay,
+                             wire_send_all(relay->to, content, http_body_ended(&relay->body)));
+    case WIRE_STARVED:
+        return flush_and_stop(relay, RELAY_AWAITS_SENDER);
+    case WIRE_CUT_SHORT:
+        return stop(relay, RELAY_CUT_SHORT);
+    case WIRE_MALFORMED:
+        break;
+    }
+    return stop(relay, RELAY_MALFORMED);
+}
+
+static bool splice_through(struct relay *relay, struct pipe *pipe) {
+    enum io outcome = pipe_fill(pipe, &relay->from->stream, http_body_plain_bytes(&relay->body));
+    relay->to->pipe = pipe;
+    if (outcome == IO_DONE)
+        http_body_skip(&relay->body, pipe->length);
+    else if (outcome == IO_WAIT)
+        return flush_and_stop(relay, RELAY_AWAITS_SENDER);
+    else if (outcome == IO_FAILED || !http_body_close(&relay->body))
+        return stop(relay, RELAY_CUT_SHORT);
+    return after_sending(relay, wire_flush(relay->to));
+}
+
+static bool may_splice(const struct relay *relay) {
+    return http_body_plain_bytes(&relay->body) >= SPLICE_THRESHOLD &&
+           relay->from->stream.readable && !buffer_length(&relay->from->input) &&
+           !relay->to->is_chunking && stream_is_plain(&relay->from->stream) &&
+           stream_is_plain(&relay->to->stream);
+}
+
+static bool move(struct relay *relay) {
+    if (relay->to->is_backed_up && !after_sending(relay, wire_flush(relay->to)))
+        return false;
+    if (http_body_ended(&relay->body)) {
+        wire_end_body(relay->to);
+        return flush_and_stop(relay, RELAY_DONE);
+    }
+    struct pipe *pipe = may_splice(relay) ? pipe_take(relay->pipes) : NULL;
+    return pipe ? splice_through(relay, pipe) : copy(relay);
+}
+
+bool relay_pump(struct relay *relay) {
+    if (!relay_is_running(relay))
+        return false;
+    struct wire *to = relay->to;
+    uint64_t sent = to->sent;
+    unsigned moves = 0;
+    while (move(relay)) {
+        if (++moves == MOVES_PER_TURN) {
+            reactor_schedule(to->stream.reactor, to->stream.task);
+            break;
+        }
+    }
+    if (!buffer_length(&relay->from->input))
+        buffer_free(&relay->from->input);
+    return to->sent != sent;
+}
