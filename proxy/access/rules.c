@@ -1,6 +1,8 @@
 #include "proxy/access/rules.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <stdio.h>
 #include <unistd.h>
 
 static bool check_listed(const struct address_list *list, const char *setting,
@@ -24,10 +26,36 @@ bool access_check_purge(const struct access_rules *rules, const struct address *
     return check_listed(rules->purge_clients, "purge-clients", client, failure);
 }
 
+/* The folder of a list file is the operator's business, so only its name is shown. */
+static void name_rule(struct failure *failure, enum cause cause, struct span subject,
+                      const char *setting, const struct rule *rule) {
+    char place[NAME_MAX + 32] = "";
+    if (rule->place.line)
+        snprintf(place, sizeof place, " (%s, line %lu)", basename(rule->place.name),
+                 (unsigned long)rule->place.line);
+    failure_describe(failure, cause, "%.*s matches %.*s in %s%s", SPAN_ARGS(subject),
+                     SPAN_ARGS(rule->text), setting, place);
+}
+
+static bool check_host(const struct access_rules *rules, struct span host,
+                       struct failure *failure) {
+    struct rule rule;
+    if (host_list_find(rules->denied_hosts, host, failure ? &rule : NULL)) {
+        if (failure)
+            name_rule(failure, CAUSE_DESTINATION_DENIED, SPAN("it"), "deny-hosts", &rule);
+        return false;
+    }
+    if (!rules->allowed_hosts || host_list_has(rules->allowed_hosts, host))
+        return true;
+    if (failure)
+        failure_describe(failure, CAUSE_DESTINATION_DENIED, "it is not in allow-hosts");
+    return false;
+}
+
 bool access_check_url(const struct access_rules *rules, const struct url *url, bool is_connect,
                       struct failure *failure) {
     if (port_list_has(is_connect ? rules->connect_ports : rules->http_ports, url->port))
-        return true;
+        return check_host(rules, url->host, failure);
     if (failure)
         failure_describe(failure, CAUSE_DESTINATION_DENIED, "port %u is not in %s", url->port,
                          is_connect ? "connect-ports" : "http-ports");
@@ -77,11 +105,21 @@ static const char *built_in_refusal(const struct address *client,
 
 bool access_check_address(const struct access_rules *rules, const struct address *client,
                           const struct address *destination, struct failure *failure) {
-    const char *sort = is_own_port(rules, destination) ? "Larder itself, at that port"
-                                                       : built_in_refusal(client, destination);
+    const char *sort = "Larder itself, at that port";
+    struct rule rule;
+    if (!is_own_port(rules, destination)) {
+        sort = built_in_refusal(client, destination);
+        if ((!sort && !address_list_find(rules->denied_addresses, destination, &rule)) ||
+            address_list_has(rules->exempt_addresses, destination))
+            return true;
+    }
+    if (!failure)
+        return false;
     char text[ADDRESS_TEXT_SIZE];
-    if (sort && failure)
-        failure_describe(failure, CAUSE_ADDRESS_DENIED, "%s is %s",
-                         address_format(destination, text), sort);
-    return !sort;
+    address_format(destination, text);
+    if (sort)
+        failure_describe(failure, CAUSE_ADDRESS_DENIED, "%s is %s", text, sort);
+    else
+        name_rule(failure, CAUSE_ADDRESS_DENIED, span_of(text), "deny-addresses", &rule);
+    return false;
 }

@@ -5,6 +5,7 @@
 #define PROXY_ACCESS_RULES_H
 
 #include "conf/address_list.h"
+#include "conf/host_list.h"
 #include "conf/port_list.h"
 #include "http/url.h"
 #include "proxy/wire/failure.h"
@@ -12,6 +13,9 @@
 struct access_rules {
     const struct address_list *clients, *purge_clients;
     const struct port_list *connect_ports, *http_ports;
+    const struct host_list *allowed_hosts; /* NULL allows all */
+    const struct host_list *denied_hosts;
+    const struct address_list *denied_addresses, *exempt_addresses;
     const struct address *own; /* where Larder listens, with the ports */
     size_t own_count;
 };

@@ -1,0 +1,21 @@
+/* What the admin port can see of the running proxy. */
+#ifndef PROXY_ADMIN_ADMIN_H
+#define PROXY_ADMIN_ADMIN_H
+
+#include "proxy/client/desk.h"
+
+/* Unchanged while the reactors run. Of other reactors' desks, only the counters may be read. */
+struct overview {
+    struct cache *cache;
+    struct desk **desks;
+    size_t desk_count;
+    int64_t started; /* on the steady clock */
+};
+
+/* One reactor's. */
+struct admin {
+    const struct overview *overview;
+    struct desk *desk;
+};
+
+#endif

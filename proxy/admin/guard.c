@@ -1,0 +1,73 @@
+#include "proxy/admin/guard.h"
+
+#include <openssl/crypto.h>
+
+#include "proxy/admin/json.h"
+
+static bool is_own_origin(const struct errand *errand, struct span origin) {
+    struct span scheme = span_cut(&origin, ':');
+    return !errand->url &&
+           (span_equal(scheme, SPAN("http")) || span_equal(scheme, SPAN("https"))) &&
+           span_starts_with(origin, SPAN("//")) &&
+           span_equal_nocase(span_skip(origin, 2), http_value(errand->request, HTTP_HOST));
+}
+
+bool guard_site(struct errand *errand) {
+    bool is_foreign = false;
+    HTTP_EACH_FIELD (field, errand->request) {
+        if (field->id == HTTP_ORIGIN)
+            is_foreign |= !is_own_origin(errand, field->value);
+        if (field->id == HTTP_SEC_FETCH_SITE)
+            is_foreign |= !span_equal(field->value, SPAN("same-origin")) &&
+                          !span_equal(field->value, SPAN("none"));
+    }
+    if (is_foreign)
+        json_refuse(errand, 403, "a request from another site's page is refused");
+    return !is_foreign;
+}
+
+static bool is_local_address(const struct errand *errand, const struct address *address) {
+    struct sockaddr_storage name = {0};
+    getsockname(errand->socket, (struct sockaddr *)&name, &(socklen_t){sizeof name});
+    struct address local = address_from_socket((struct sockaddr *)&name);
+    return address_is_loopback(address) || address_same_host(address, &local);
+}
+
+/* Any other name may be one that a stranger has pointed at this machine. The port plays no part, so
+ * that a forwarded one works. */
+static bool has_own_host(const struct errand *errand) {
+    struct span host = http_value(errand->request, HTTP_HOST);
+    /* A browser sends no absolute URL except to its proxy, and in that form Host names the origin.
+     */
+    if (!http_has(errand->request, HTTP_HOST) || errand->url)
+        return true;
+    struct buffer storage = {0};
+    struct url url;
+    bool is_own = !url_parse_authority(host, 80, &storage, &url) &&
+                  (url.address.family ? is_local_address(errand, &url.address)
+                                      : span_equal(url.host, SPAN("localhost")));
+    buffer_free(&storage);
+    return is_own;
+}
+
+static bool has_token(const struct http_head *request, struct span token) {
+    struct span offered = http_value(request, HTTP_AUTHORIZATION);
+    if (!span_equal_nocase(span_cut(&offered, ' '), SPAN("Bearer")))
+        return false;
+    offered = span_trim(offered);
+    return offered.length == token.length &&
+           CRYPTO_memcmp(offered.data, token.data, token.length) == 0;
+}
+
+bool guard_caller(struct errand *errand, bool is_public) {
+    const char *token = errand->options->admin_token;
+    if (token ? is_public || has_token(errand->request, span_of(token)) : has_own_host(errand))
+        return true;
+    if (!token) {
+        json_refuse(errand, 403, "without a token, Host must be localhost or this port's address");
+        return false;
+    }
+    buffer_add(&errand->fields, SPAN("WWW-Authenticate: Bearer realm=\"Larder\"\r\n"));
+    json_refuse(errand, 401, "the admin token is missing or wrong");
+    return false;
+}

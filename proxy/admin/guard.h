@@ -1,0 +1,16 @@
+/* Who may use the admin port. A browser on the operator's machine can reach it from any page, so
+ * being on loopback is not enough. */
+#ifndef PROXY_ADMIN_GUARD_H
+#define PROXY_ADMIN_GUARD_H
+
+#include "proxy/client/desk.h"
+
+/* Both answer the errand if they return false. */
+
+/* Refuses what another site's page has sent. */
+bool guard_site(struct errand *errand);
+/* Wants the token, or where none is set, a Host that is this port's own. With a token set, what
+ * `is_public` needs neither. */
+bool guard_caller(struct errand *errand, bool is_public);
+
+#endif

@@ -1,0 +1,202 @@
+#include "proxy/admin/objects.h"
+
+#include <stdlib.h>
+
+#include "cache/catalogue.h"
+#include "http/parse.h"
+#include "proxy/admin/json.h"
+
+#define DEFAULT_LIMIT 100
+#define LARGEST_LIMIT 1000
+
+/* It belongs to its job until that is done, and then to the errand, if that is still there. */
+struct search {
+    struct job job;
+    struct task *wake; /* NULL once the errand has gone */
+    bool is_done;
+
+    struct cache *cache;
+    struct query query;
+    struct selector selector;
+    uint64_t limit;
+
+    json_t *found; /* an array */
+    struct buffer position;
+    bool has_more, lacks_memory, has_failed;
+    json_t *answer;
+};
+
+static json_t *describe_briefly(const struct search *search, const struct entry *entry) {
+    int64_t now = store_now(search->cache->store);
+    return json_pack("{s:o,s:i,s:I,s:I,s:I,s:b}", "url", json_from_bytes(entry->url), "status",
+                     entry->status, "bytes", (json_int_t)entry->length, "age",
+                     (json_int_t)(entry_age(entry, now) / SECOND), "lifetime",
+                     (json_int_t)(entry->lifetime / SECOND), "fresh", entry_is_fresh(entry, now));
+}
+
+static bool add_object(void *context, const struct entry *entry, struct span position) {
+    struct search *search = context;
+    search->has_more = json_array_size(search->found) == search->limit;
+    if (search->has_more)
+        return false;
+    buffer_clear(&search->position);
+    buffer_add(&search->position, position);
+    search->lacks_memory = json_array_append_new(search->found, describe_briefly(search, entry)) ||
+                           search->position.failed;
+    return !search->lacks_memory;
+}
+
+static void list(struct job *job) {
+    struct search *search = OWNER_OF(job, struct search, job);
+    search->has_failed =
+        !catalogue_walk(search->cache, &search->selector,
+                        query_value(&search->query, PARAMETER_AFTER), add_object, search);
+    search->answer = json_pack("{s:O,s:s?}", "objects", search->found, "next",
+                               search->has_more ? buffer_text(&search->position) : NULL);
+}
+
+static json_t *list_names(struct search *search, struct span names) {
+    json_t *array = json_array();
+    while (names.length)
+        search->lacks_memory |=
+            json_array_append_new(array, json_from_bytes(span_cut(&names, ','))) != 0;
+    return array;
+}
+
+static json_t *list_validators(struct search *search, const struct entry *entry) {
+    struct http_head *head = http_parse_stored(entry->head);
+    if (!head)
+        return NULL;
+    bool has_date = http_has(head, HTTP_LAST_MODIFIED);
+    const char *names = has_date ? "last-modified" : "";
+    if (http_has(head, HTTP_ETAG))
+        names = has_date ? "etag,last-modified" : "etag";
+    http_head_release(head);
+    return list_names(search, span_of(names));
+}
+
+static json_t *name_variant(const struct entry *entry) {
+    const uint8_t *bytes = entry->variant.bytes;
+    return entry->vary.length
+               ? json_sprintf("%02x%02x%02x%02x", bytes[0], bytes[1], bytes[2], bytes[3])
+               : json_string("");
+}
+
+static void add_variant(void *context, const struct entry *entry, bool is_committed) {
+    static const char *const sources[] = {
+        [LIFETIME_NONE] = "none",           [LIFETIME_S_MAXAGE] = "s-maxage",
+        [LIFETIME_MAX_AGE] = "max-age",     [LIFETIME_EXPIRES] = "expires",
+        [LIFETIME_HEURISTIC] = "heuristic", [LIFETIME_RULE] = "rule"};
+    struct search *search = context;
+    char origin[ADDRESS_TEXT_SIZE];
+    const char *storage = entry_body_is_file(entry) ? "file" : "map";
+    json_t *variant = describe_briefly(search, entry);
+    json_t *details = json_pack(
+        "{s:s,s:o,s:o,s:o,s:s,s:s,s:o}", "lifetime_source",
+        sources[entry->lifetime_source < COUNT_OF(sources) ? entry->lifetime_source
+                                                           : LIFETIME_NONE],
+        "vary", list_names(search, entry->vary), "variant", name_variant(entry), "validators",
+        list_validators(search, entry), "origin", address_format_with_port(&entry->origin, origin),
+        "storage", is_committed ? storage : "memory", "head", json_from_bytes(entry->head));
+    search->lacks_memory |= json_object_update(variant, details) != 0;
+    search->lacks_memory |= json_array_append_new(search->found, variant) != 0;
+    json_decref(details);
+}
+
+static json_t *describe_refusal(const struct search *search,
+                                const struct explanation *explanation) {
+    if (!explanation->refusal)
+        return json_null();
+    int64_t ago = store_now(search->cache->store) - explanation->refused_at;
+    return json_pack("{s:s,s:s,s:I}", "reason", reason_name(explanation->refusal), "explanation",
+                     reason_explanation(explanation->refusal), "seconds_ago",
+                     (json_int_t)(ago / SECOND));
+}
+
+static void explain(struct job *job) {
+    struct search *search = OWNER_OF(job, struct search, job);
+    struct explanation explanation = {0};
+    struct span url = search->selector.text;
+    search->has_failed = !catalogue_explain(search->cache, url, &explanation, add_variant, search);
+    search->answer =
+        json_pack("{s:o,s:b,s:b,s:O,s:o}", "url", json_from_bytes(url), "stored",
+                  json_array_size(search->found) > 0, "fetching", explanation.is_fetching,
+                  "variants", search->found, "not_stored", describe_refusal(search, &explanation));
+}
+
+static void free_search(struct search *search) {
+    json_decref(search->found);
+    json_decref(search->answer);
+    buffer_free(&search->position);
+    query_free(&search->query);
+    free(search);
+}
+
+static void on_done(struct job *job) {
+    struct search *search = OWNER_OF(job, struct search, job);
+    search->is_done = true;
+    if (search->wake)
+        reactor_schedule(job->reactor, search->wake);
+    else
+        free_search(search);
+}
+
+static enum step resume(struct errand *errand) {
+    struct search *search = errand->state;
+    if (!search->is_done)
+        return STEP_WAIT;
+    if (search->has_failed && query_value(&search->query, PARAMETER_AFTER).length)
+        return json_refuse(errand, 400, "after must be the next of an earlier answer");
+    if (search->has_failed)
+        return json_refuse(errand, 503, "the cache cannot be read");
+    return json_answer(errand, 200, search->lacks_memory ? NULL : json_incref(search->answer));
+}
+
+static void finish(struct errand *errand) {
+    struct search *search = errand->state;
+    search->wake = NULL;
+    if (search->is_done)
+        free_search(search);
+}
+
+/* Takes over the query, which the plan's selector points into. */
+static enum step start(struct admin *admin, struct errand *errand, struct query *query,
+                       const struct search *plan) {
+    struct search *search = malloc(sizeof *search);
+    if (!search)
+        return json_answer(errand, 503, NULL);
+    *search = *plan;
+    search->job.done = on_done;
+    search->job.reactor = admin->desk->reactor;
+    search->wake = errand->wake;
+    search->cache = admin->overview->cache;
+    search->found = json_array();
+    search->query = *query;
+    *query = (struct query){0};
+    if (!store_submit_read(search->cache->store, &search->job)) {
+        free_search(search);
+        return json_refuse(errand, 503, "the disk is too busy");
+    }
+    errand->state = search;
+    errand->resume = resume;
+    errand->finish = finish;
+    return STEP_WAIT;
+}
+
+enum step objects_list(struct admin *admin, struct errand *errand, struct query *query) {
+    struct search plan = {.job.work = list, .limit = DEFAULT_LIMIT};
+    struct span limit = query_value(query, PARAMETER_LIMIT);
+    if (limit.length && (!span_to_number(limit, &plan.limit) || !plan.limit))
+        return json_refuse(errand, 400, "limit must be a number above 0");
+    plan.limit = MIN(plan.limit, LARGEST_LIMIT);
+    return query_selector(query, errand, false, &plan.selector) ? start(admin, errand, query, &plan)
+                                                                : STEP_DONE;
+}
+
+enum step objects_explain(struct admin *admin, struct errand *errand, struct query *query) {
+    struct search plan = {.job.work = explain};
+    if (!query->given)
+        return json_refuse(errand, 400, "give the url to explain");
+    return query_selector(query, errand, true, &plan.selector) ? start(admin, errand, query, &plan)
+                                                               : STEP_DONE;
+}

@@ -1,0 +1,89 @@
+#include "proxy/admin/routes.h"
+
+#include "proxy/admin/guard.h"
+#include "proxy/admin/json.h"
+#include "proxy/admin/objects.h"
+#include "proxy/admin/purging.h"
+#include "proxy/admin/stats.h"
+
+enum route_flag {
+    ON_ADMIN_PORT = 1 << 0,
+    ON_PROXY_PORT = 1 << 1,
+    PUBLIC = 1 << 2, /* it needs no token */
+};
+
+struct admin_route {
+    const char *path;
+    enum http_method method; /* GET stands for HEAD too */
+    unsigned flags;
+    unsigned parameters; /* with none, the query is ignored */
+    enum step (*serve)(struct admin *admin, struct errand *errand, struct query *query);
+};
+
+static enum step serve_health(struct admin *admin, struct errand *errand, struct query *query) {
+    (void)query;
+    if (admin->desk->is_draining)
+        return json_refuse(errand, 503, "Larder is stopping");
+    errand->status = 200;
+    errand->content_type = "text/plain";
+    buffer_add(&errand->body, SPAN("ok\n"));
+    return STEP_DONE;
+}
+
+#define PREFIX_OR_HOST (PARAMETER_BIT(PREFIX) | PARAMETER_BIT(HOST))
+
+static const struct admin_route routes[] = {
+    {"/healthz", HTTP_GET, ON_ADMIN_PORT | ON_PROXY_PORT | PUBLIC, 0, serve_health},
+    {"/api/explain", HTTP_GET, ON_ADMIN_PORT, PARAMETER_BIT(URL), objects_explain},
+    {"/api/objects", HTTP_GET, ON_ADMIN_PORT,
+     PREFIX_OR_HOST | PARAMETER_BIT(LIMIT) | PARAMETER_BIT(AFTER), objects_list},
+    {"/api/purge", HTTP_POST, ON_ADMIN_PORT,
+     PARAMETER_BIT(URL) | PREFIX_OR_HOST | PARAMETER_BIT(ALL) | PARAMETER_BIT(DRY_RUN),
+     purging_by_query},
+    {"/api/stats", HTTP_GET, ON_ADMIN_PORT, 0, stats_serve},
+};
+
+static const struct admin_route *find_route(const struct errand *errand, struct span path) {
+    unsigned port = errand->is_on_admin_port ? ON_ADMIN_PORT : ON_PROXY_PORT;
+    for (size_t i = 0; i < COUNT_OF(routes); i++)
+        if ((routes[i].flags & port) && span_equal(path, span_of(routes[i].path)))
+            return &routes[i];
+    return NULL;
+}
+
+static enum step follow(const struct admin_route *route, struct admin *admin, struct errand *errand,
+                        struct span query_text) {
+    enum http_method method = errand->request->method;
+    if ((method == HTTP_HEAD ? HTTP_GET : method) != route->method) {
+        const char *allowed = route->method == HTTP_GET ? "GET, HEAD" : "POST";
+        buffer_printf(&errand->fields, "Allow: %s\r\n", allowed);
+        return json_refuse(errand, 405, "%s takes %s", route->path, allowed);
+    }
+    struct query query = {0};
+    enum step step = STEP_DONE;
+    if (!route->parameters || query_read(&query, errand, query_text, route->parameters))
+        step = route->serve(admin, errand, &query);
+    query_free(&query);
+    return step;
+}
+
+enum step routes_serve(void *context, struct errand *errand) {
+    const struct http_head *request = errand->request;
+    struct span query = request->target, path = span_cut(&query, '?');
+    bool is_purge = request->method == HTTP_PURGE;
+    const struct admin_route *route = is_purge ? NULL : find_route(errand, path);
+    if ((errand->is_on_admin_port || is_purge) && !guard_site(errand))
+        return STEP_DONE;
+    if (errand->is_on_admin_port && !guard_caller(errand, route && (route->flags & PUBLIC)))
+        return STEP_DONE;
+    if (is_purge)
+        return purging_by_method(context, errand);
+    if (route)
+        return follow(route, context, errand, query);
+    if (errand->url || request->method == HTTP_CONNECT)
+        return json_refuse(errand, 400, "this is the admin port, not the proxy port");
+    return json_refuse(errand, 404, "%s",
+                       errand->is_on_admin_port
+                           ? "there is no such route"
+                           : "this is a proxy: set a client to use it, or ask for a whole URL");
+}

@@ -1,0 +1,222 @@
+#include "proxy/client/answer.h"
+
+#include "proxy/client/reply.h"
+#include "proxy/client/tally.h"
+
+#define RESTART_LIMIT 3
+
+static struct fetch_order order_for(struct request *request) {
+    struct fetch_order order = {.route = request_route(request),
+                                .lease = request->lease,
+                                .request = request->head,
+                                .claim = request->lookup.claim};
+    request->lookup.claim = NULL;
+    return order;
+}
+
+static void release_fetch(struct request *request) {
+    fetch_release(request->fetch);
+    request->fetch = NULL;
+}
+
+static void advance_fetch(struct request *request) {
+    fetch_advance(request->fetch);
+    request->peer = request->fetch->peer;
+    request->is_read_whole = request->fetch->has_all_of_request;
+}
+
+static enum step fail_as_fetch_did(struct request *request) {
+    failure_adopt(&request->failure, &request->fetch->failure);
+    return request_enter(request, REQUEST_FAIL);
+}
+
+static enum step serve_from_cache(struct request *request, enum provenance provenance) {
+    request->provenance = provenance;
+    if (request->lookup.claim) {
+        struct fetch_order order = order_for(request);
+        fetch_start(request->desk->upstream, &order);
+    }
+    release_fetch(request);
+    return request_enter(request, REQUEST_PREPARE);
+}
+
+/* What was found has turned out to be no use, before anything was sent. */
+static enum step start_again(struct request *request) {
+    release_fetch(request);
+    delivery_free(&request->delivery);
+    lookup_distrust(&request->lookup);
+    http_head_release(request->fetched);
+    request->fetched = NULL;
+    request->provenance = FROM_LARDER;
+    if (++request->restarts <= RESTART_LIMIT)
+        return request_enter(request, REQUEST_LOOKUP);
+    failure_describe(&request->failure, CAUSE_OVERLOADED, "the cache cannot be read");
+    return request_enter(request, REQUEST_FAIL);
+}
+
+static enum step begin_fetch(struct request *request) {
+    struct fetch_order order = order_for(request);
+    order.driver = &request->connection->task;
+    order.client = request->wire;
+    order.pinned = &request->connection->pinned;
+    request->refusal = request->lookup.refusal;
+    request->fetch = fetch_start(request->desk->upstream, &order);
+    return request->fetch ? request_enter(request, REQUEST_AWAIT_FETCH)
+                          : request_fail_for_memory(request);
+}
+
+enum step answer_look_up(struct request *request) {
+    struct lookup *lookup = &request->lookup;
+    if (request->timer.expired)
+        lookup_lose_patience(lookup);
+    switch (lookup_run(lookup, ORIGIN_UNTRIED)) {
+    case LOOKUP_HIT:
+        return serve_from_cache(request, FROM_CACHE);
+    case LOOKUP_FETCH:
+        return begin_fetch(request);
+    case LOOKUP_WAIT:
+        if (lookup->wait && !timer_is_running(&request->timer))
+            timer_start(&request->timer, request->options->collapse_timeout);
+        return STEP_WAIT;
+    case LOOKUP_NOTHING:
+        break;
+    }
+    failure_describe(&request->failure, CAUSE_NOT_CACHED, "%s",
+                     request->options->policy.offline ? "Larder is offline"
+                                                      : "the request said only-if-cached");
+    return request_enter(request, REQUEST_FAIL);
+}
+
+static enum step switch_protocols(struct request *request) {
+    struct tunnel_order order = {request_route(request), request->wire,
+                                 request->options->tunnel_timeout,
+                                 fetch_take_uplink(request->fetch)};
+    request->tunnel = tunnel_new(request->desk->upstream, &order);
+    release_fetch(request);
+    if (!request->tunnel)
+        return request_fail_for_memory(request);
+    reply_from_origin(request);
+    tally_reply(request);
+    return request_enter(request, REQUEST_TUNNEL);
+}
+
+static enum step pass_on(struct request *request) {
+    source_close(&request->lookup.source);
+    request->provenance = FROM_ORIGIN;
+    if (request->fetched->status == 101)
+        return switch_protocols(request);
+    reply_from_origin(request);
+    tally_reply(request);
+    fetch_pass_on(request->fetch);
+    return request_enter(request, REQUEST_RELAY);
+}
+
+static enum step take_response(struct request *request) {
+    struct fetch *fetch = request->fetch;
+    request->fetched = http_head_hold(fetch->response);
+    if (fetch->refusal)
+        request->refusal = fetch->refusal;
+    switch (fetch->verdict) {
+    case CLAIM_FEED:
+    case CLAIM_REFRESHED:
+        lookup_adopt(&request->lookup);
+        return serve_from_cache(request,
+                                fetch->verdict == CLAIM_FEED ? FROM_ORIGIN : FROM_CACHE_CONFIRMED);
+    case CLAIM_RETRY:
+        return start_again(request);
+    case CLAIM_PASS:
+        break;
+    }
+    bool has_copy = request->lookup.miss == REASON_STALE || request->lookup.miss == REASON_REQUEST;
+    return has_copy && status_is_origin_error(fetch->response->status)
+               ? request_enter(request, REQUEST_FALL_BACK)
+               : pass_on(request);
+}
+
+enum step answer_await_fetch(struct request *request) {
+    struct fetch *fetch = request->fetch;
+    advance_fetch(request);
+    if (fetch->interim) {
+        reply_interim(request, fetch->interim);
+        return STEP_CONTINUE;
+    }
+    if (fetch->response)
+        return take_response(request);
+    if (!fetch->failure.cause)
+        return wire_flush(request->wire) == IO_FAILED ? request_fail(request, CAUSE_CLIENT_GONE)
+                                                      : STEP_WAIT;
+    enum failure_kind kind = failure_kind(&fetch->failure);
+    if (request->lookup.demand.bypass || (kind != FAULT_UNREACHABLE && kind != FAULT_OF_ORIGIN))
+        return fail_as_fetch_did(request);
+    request->refusal = REASON_UNREACHABLE;
+    return request_enter(request, REQUEST_FALL_BACK);
+}
+
+enum step answer_fall_back(struct request *request) {
+    struct lookup *lookup = &request->lookup;
+    const struct failure *failure = &request->fetch->failure;
+    bool is_unreachable = failure_kind(failure) == FAULT_UNREACHABLE;
+    enum lookup_outcome outcome =
+        lookup_run(lookup, is_unreachable ? ORIGIN_UNREACHABLE : ORIGIN_ERRING);
+    if (outcome == LOOKUP_WAIT)
+        return STEP_WAIT;
+    if (outcome == LOOKUP_HIT)
+        return serve_from_cache(request, FROM_CACHE_AFTER_FAILURE);
+    if (request->fetched)
+        return pass_on(request);
+    /* RFC 9111, 5.2.2.2. */
+    request->reply.is_unvalidated = is_unreachable && lookup->miss == REASON_STALE;
+    return fail_as_fetch_did(request);
+}
+
+/* A body file is opened and checked before the head is sent, while another can still be fetched. */
+enum step answer_prepare(struct request *request) {
+    struct source *source = &request->lookup.source;
+    struct delivery *delivery = &request->delivery;
+    if (source->is_lost)
+        return start_again(request);
+    if (!delivery->status && !delivery_plan(delivery, request->head, source))
+        return request_fail_for_memory(request);
+    if (delivery->has_body && !source->is_in_fill && entry_body_is_file(&source->entry)) {
+        enum piece_kind kind = source_read(source, delivery->run.start).kind;
+        if (kind == PIECE_WAIT)
+            return STEP_WAIT;
+        if (kind == PIECE_LOST)
+            return start_again(request);
+    }
+    reply_from_cache(request);
+    tally_reply(request);
+    return request_enter(request, REQUEST_DELIVER);
+}
+
+enum step answer_deliver(struct request *request) {
+    struct wire *wire = request->wire;
+    uint64_t sent = wire->sent;
+    switch (delivery_send(&request->delivery, &request->lookup.source, wire)) {
+    case DELIVERY_DONE:
+        wire_end_body(wire);
+        return request_enter(request, REQUEST_FLUSH);
+    case DELIVERY_YIELDS:
+        reactor_schedule(request->desk->reactor, &request->connection->task);
+        return request_await_client(request, true);
+    case DELIVERY_AWAITS_CLIENT:
+        return request_await_client(request, wire->sent != sent);
+    case DELIVERY_AWAITS_SOURCE:
+        timer_stop(&request->timer); /* the fetch times the origin */
+        return STEP_WAIT;
+    case DELIVERY_SOURCE_LOST:
+        return request_fail(request, CAUSE_TRUNCATED);
+    case DELIVERY_CLIENT_GONE:
+        break;
+    }
+    return request_fail(request, CAUSE_CLIENT_GONE);
+}
+
+enum step answer_relay(struct request *request) {
+    advance_fetch(request);
+    if (request->fetch->stage != FETCH_DONE)
+        return STEP_WAIT;
+    request->reply.closes |= !request->is_read_whole;
+    return request->fetch->failure.cause ? fail_as_fetch_did(request)
+                                         : request_enter(request, REQUEST_FLUSH);
+}

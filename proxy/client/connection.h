@@ -1,0 +1,30 @@
+/* A client's connection, which carries one request at a time. It is kept small, because most are
+ * idle: a timer and buffers come only with a request. */
+#ifndef PROXY_CLIENT_CONNECTION_H
+#define PROXY_CLIENT_CONNECTION_H
+
+#include "proxy/client/desk.h"
+
+struct connection {
+    struct wire wire;
+    struct task task;
+    struct desk *desk;
+    struct expiry place; /* in one of the desk's queues, or by its link, in the busy list */
+    struct request *request;
+    struct uplink *pinned; /* a connection to an origin that this client has logged in to */
+    struct address client;
+    bool is_on_admin_port;
+    int64_t linger_until; /* 0 unless it is closing */
+};
+
+void connection_set_busy(struct connection *connection);
+
+/* These are for a connection that has no request, and all but the first may free it. */
+
+void connection_await_request(struct connection *connection);
+/* Stops sending, and discards input until the client closes too: to close on unread input would
+ * reset the connection, and might destroy the response. Call it again when the task runs. */
+void connection_linger(struct connection *connection);
+void connection_close(struct connection *connection);
+
+#endif

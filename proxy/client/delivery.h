@@ -1,0 +1,43 @@
+/* Sending a cached response in the form that the request asks for: whole, as ranges, or as a 304
+ * (RFC 9110, 13.2 and 14). */
+#ifndef PROXY_CLIENT_DELIVERY_H
+#define PROXY_CLIENT_DELIVERY_H
+
+#include "cache/source.h"
+#include "http/range.h"
+#include "proxy/wire/wire.h"
+
+/* A zeroed one has not been planned. */
+struct delivery {
+    int status;
+    uint64_t length; /* of the content, for Content-Length, or HTTP_UNKNOWN_LENGTH */
+    bool has_body;
+    struct http_range run; /* what is left of the part that is being sent */
+
+    struct http_head *stored; /* parsed only for a request with conditions or ranges */
+    struct multipart *multipart;
+};
+
+/* False if memory ran out. */
+bool delivery_plan(struct delivery *delivery, const struct http_head *request,
+                   const struct source *source);
+/* Leaves it zeroed. */
+void delivery_free(struct delivery *delivery);
+
+/* The status line and the stored fields that go with it. */
+void delivery_write_head(const struct delivery *delivery, const struct source *source,
+                         struct buffer *out);
+
+enum delivery_state {
+    DELIVERY_DONE, /* though the wire may need flushing */
+    DELIVERY_AWAITS_SOURCE,
+    DELIVERY_AWAITS_CLIENT,
+    DELIVERY_YIELDS, /* it could go on, but its turn is up */
+    DELIVERY_SOURCE_LOST,
+    DELIVERY_CLIENT_GONE,
+};
+
+enum delivery_state delivery_send(struct delivery *delivery, struct source *source,
+                                  struct wire *wire);
+
+#endif

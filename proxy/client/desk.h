@@ -1,0 +1,39 @@
+/* What one reactor has for serving clients. */
+#ifndef PROXY_CLIENT_DESK_H
+#define PROXY_CLIENT_DESK_H
+
+#include "cache/demand.h"
+#include "core/lease.h"
+#include "proxy/client/access_log.h"
+#include "proxy/client/errand.h"
+#include "proxy/client/traffic.h"
+#include "proxy/upstream/upstream.h"
+
+struct client_options {
+    struct upstream_options upstream;
+    struct cache_policy policy;
+    const char *admin_token; /* may be NULL */
+    int64_t head_timeout, idle_timeout, collapse_timeout, tunnel_timeout;
+};
+
+struct desk {
+    struct reactor *reactor;
+    struct upstream *upstream;
+    const struct client_options *options;
+    struct lease *lease; /* on the options */
+    enum step (*serve)(void *context, struct errand *errand);
+    void *serve_context;
+
+    /* Each connection is in one of these. */
+    struct expiry_queue unused, idle, lingering;
+    struct list busy;
+    bool is_draining;
+
+    struct request *spare_request;
+    struct access_log log;
+    struct traffic traffic;
+    /* On the proxy port, counting those that the acceptor has sent and that have not arrived. */
+    atomic_size_t connection_count;
+};
+
+#endif

@@ -1,0 +1,110 @@
+/* The state of one request, shared by the files that hold its stages. proxy/client/request.c has
+ * the table of them, and the teardown. */
+#ifndef PROXY_CLIENT_EXCHANGE_H
+#define PROXY_CLIENT_EXCHANGE_H
+
+#include "cache/lookup.h"
+#include "proxy/client/connection.h"
+#include "proxy/client/delivery.h"
+#include "proxy/tunnel/tunnel.h"
+#include "proxy/upstream/fetch.h"
+
+enum request_stage {
+    REQUEST_READ_HEAD,
+    REQUEST_AUTHORIZE,
+    REQUEST_ERRAND,
+    REQUEST_LOOKUP,
+    REQUEST_AWAIT_FETCH,
+    REQUEST_FALL_BACK, /* the origin has failed: is there something stale that will do? */
+    REQUEST_PREPARE,
+    REQUEST_DELIVER, /* from the cache */
+    REQUEST_RELAY,   /* from the origin */
+    REQUEST_TUNNEL,
+    REQUEST_FAIL,
+    REQUEST_FLUSH,
+};
+
+/* Where the response came from. */
+enum provenance {
+    FROM_LARDER,
+    FROM_CACHE,
+    FROM_CACHE_AFTER_FAILURE,
+    FROM_ORIGIN,
+    FROM_CACHE_CONFIRMED, /* by the origin, just now */
+};
+
+/* What has been put on the wire. */
+struct reply {
+    int status; /* 0 until the final head is written */
+    bool closes;
+    bool ends_by_closing;
+    bool is_unvalidated; /* a stale copy is there, but may not be used: the error is a 504 */
+    uint8_t content_type_length;
+    char content_type[80];
+};
+
+struct request {
+    struct buffer url_text, spare_output; /* kept from one request to the next */
+
+    enum request_stage stage;
+    struct connection *connection;
+    struct desk *desk;
+    struct wire *wire;
+    const struct client_options *options;
+    struct lease *lease;
+    struct timer timer;
+    struct timer hang_up_timer;
+    int64_t began;
+    uint64_t sent_before, sent_counted;
+
+    struct http_parse parse;
+    struct http_head *head;
+    struct url url;
+
+    struct lookup lookup;
+    unsigned restarts;
+    struct fetch *fetch;
+    struct http_head *fetched; /* the head that this request's own fetch got */
+    struct address peer;
+    enum provenance provenance;
+    enum reason refusal;
+    struct delivery delivery;
+    struct tunnel *tunnel;
+    struct errand errand;
+
+    struct reply reply;
+    bool is_counted, is_cut_short, is_read_whole;
+    struct failure failure; /* last, so that its text need not be cleared */
+};
+
+static inline enum step request_enter(struct request *request, enum request_stage stage) {
+    request->stage = stage;
+    if (request->timer.alarm || request->timer.expired)
+        timer_stop(&request->timer);
+    return STEP_CONTINUE;
+}
+
+static inline enum step request_fail(struct request *request, enum cause cause) {
+    failure_set(&request->failure, cause);
+    return request_enter(request, REQUEST_FAIL);
+}
+
+static inline enum step request_fail_for_memory(struct request *request) {
+    failure_out_of_memory(&request->failure);
+    return request_enter(request, REQUEST_FAIL);
+}
+
+/* For a stage that waits for the client to read. */
+static inline enum step request_await_client(struct request *request, bool has_progressed) {
+    if (request->timer.expired && !has_progressed)
+        return request_fail(request, CAUSE_CLIENT_STALLED);
+    if (has_progressed || !timer_is_running(&request->timer))
+        timer_start(&request->timer, request->options->upstream.transfer_timeout);
+    return STEP_WAIT;
+}
+
+static inline struct route request_route(const struct request *request) {
+    return (struct route){request->url, request->connection->client, &request->options->upstream};
+}
+
+#endif

@@ -1,0 +1,167 @@
+#include "proxy/client/intake.h"
+
+#include "http/write.h"
+#include "proxy/upstream/forward.h"
+
+static void count_request(struct request *request) {
+    request->is_counted = !request->connection->is_on_admin_port;
+    if (request->is_counted)
+        traffic_count(&request->desk->traffic, TRAFFIC_REQUESTS);
+}
+
+static enum step refuse(struct request *request, enum cause cause, const char *problem) {
+    failure_describe(&request->failure, cause, "%s", problem);
+    return request_enter(request, REQUEST_FAIL);
+}
+
+static enum step await_rest_of_head(struct request *request) {
+    if (request->timer.expired) {
+        count_request(request);
+        return request_fail(request, CAUSE_REQUEST_TIMEOUT);
+    }
+    if (!timer_is_running(&request->timer)) {
+        connection_set_busy(request->connection);
+        timer_start(&request->timer, request->options->head_timeout);
+    }
+    return STEP_WAIT;
+}
+
+enum step intake_read_head(struct request *request) {
+    static const enum cause causes[] = {
+        [HTTP_MALFORMED] = CAUSE_BAD_REQUEST,        [HTTP_HEAD_TOO_LARGE] = CAUSE_HEAD_TOO_LARGE,
+        [HTTP_TARGET_TOO_LONG] = CAUSE_URL_TOO_LONG, [HTTP_UNSUPPORTED_VERSION] = CAUSE_BAD_VERSION,
+        [HTTP_NO_MEMORY] = CAUSE_OVERLOADED,
+    };
+    enum http_verdict verdict;
+    enum io outcome = wire_read_head(request->wire, &request->parse, NULL, &verdict);
+    /* Some clients send a blank line after a body, which is not the start of a request. */
+    bool has_begun = buffer_length(&request->wire->input) > MIN(request->parse.start, 4);
+    if (outcome == IO_WAIT && has_begun)
+        return await_rest_of_head(request);
+    if (outcome != IO_DONE) {
+        request->reply.closes = outcome != IO_WAIT;
+        return STEP_DONE;
+    }
+    connection_set_busy(request->connection);
+    count_request(request);
+    if (verdict != HTTP_PARSED)
+        return refuse(request, causes[verdict], request->parse.problem);
+    request->head = request->parse.head;
+    request->is_read_whole = request->head->framing == HTTP_NO_BODY;
+    return request_enter(request, REQUEST_AUTHORIZE);
+}
+
+static bool names_no_origin(const struct http_head *head) {
+    return head->method != HTTP_CONNECT &&
+           (head->target.data[0] == '/' || span_equal(head->target, SPAN("*")));
+}
+
+/* The target overrides Host, but an invalid one is refused all the same (RFC 9112, 3.2). */
+static bool has_valid_host(const struct request *request) {
+    struct span host = http_value(request->head, HTTP_HOST);
+    if (!host.length || span_equal(host, request->url.authority))
+        return true;
+    struct buffer storage = {0};
+    struct url unused;
+    bool is_valid = !url_parse_authority(host, 80, &storage, &unused);
+    buffer_free(&storage);
+    return is_valid;
+}
+
+static bool read_target(struct request *request) {
+    const struct http_head *head = request->head;
+    const char *problem = NULL;
+    if (head->method == HTTP_CONNECT)
+        problem = url_parse_authority(head->target, 0, &request->url_text, &request->url);
+    else if (!names_no_origin(head))
+        problem = url_parse(head->target, &request->url_text, &request->url);
+    if (request->url_text.failed)
+        failure_out_of_memory(&request->failure);
+    else if (problem)
+        failure_describe(&request->failure, CAUSE_BAD_REQUEST, "its URL is wrong, as %s", problem);
+    else if (!has_valid_host(request))
+        failure_describe(&request->failure, CAUSE_BAD_REQUEST, "its Host is not a host and a port");
+    return !request->failure.cause;
+}
+
+static enum step begin_errand(struct request *request) {
+    bool has_url = request->url.path.length > 0;
+    request->errand = (struct errand){.request = request->head,
+                                      .url = has_url ? &request->url : NULL,
+                                      .is_on_admin_port = request->connection->is_on_admin_port,
+                                      .socket = request->wire->stream.fd,
+                                      .options = request->options,
+                                      .wake = &request->connection->task};
+    return request_enter(request, REQUEST_ERRAND);
+}
+
+/* Max-Forwards has run out, so Larder is the final recipient (RFC 9110, 7.6.2 and 9.3.8). */
+static enum step answer_as_last_hop(struct request *request) {
+    const struct http_head *head = request->head;
+    struct errand *errand = &request->errand;
+    errand->status = 200;
+    if (head->method == HTTP_TRACE) {
+        errand->content_type = "message/http";
+        buffer_printf(&errand->body, "TRACE %.*s HTTP/1.%d\r\n", SPAN_ARGS(head->target),
+                      !head->is_1_0);
+        http_write_fields(&errand->body, head,
+                          ~(HTTP_BIT(HTTP_AUTHORIZATION) | HTTP_BIT(HTTP_COOKIE)));
+        buffer_add(&errand->body, SPAN("\r\n"));
+    }
+    return request_enter(request, REQUEST_ERRAND);
+}
+
+static enum step begin_tunnel(struct request *request) {
+    if (request->options->policy.offline)
+        return refuse(request, CAUSE_NOT_CACHED, "Larder is offline");
+    struct tunnel_order order = {request_route(request), request->wire,
+                                 request->options->tunnel_timeout, NULL};
+    request->tunnel = tunnel_new(request->desk->upstream, &order);
+    return request->tunnel ? request_enter(request, REQUEST_TUNNEL)
+                           : request_fail_for_memory(request);
+}
+
+static bool admits_origin(struct lookup *lookup, const struct address *origin) {
+    const struct request *request = OWNER_OF(lookup, struct request, lookup);
+    return !origin->family || access_check_address(request->options->upstream.rules,
+                                                   &request->connection->client, origin, NULL);
+}
+
+static enum step begin_lookup(struct request *request) {
+    struct lookup *lookup = &request->lookup;
+    const struct uplink *pinned = request->connection->pinned;
+    demand_init(&lookup->demand, request->head, &request->url, &request->options->policy);
+    if (pinned && span_equal(pinned->origin, url_origin(&request->url)))
+        lookup->demand.bypass = REASON_CONNECTION_AUTH;
+    lookup->admits = admits_origin;
+    lookup_begin(lookup, request->desk->upstream->cache, &request->connection->task);
+    return request_enter(request, REQUEST_LOOKUP);
+}
+
+enum step intake_authorize(struct request *request) {
+    const struct http_head *head = request->head;
+    const struct access_rules *rules = request->options->upstream.rules;
+    const struct address *client = &request->connection->client;
+    struct failure *failure = &request->failure;
+    if (!read_target(request))
+        return request_enter(request, REQUEST_FAIL);
+    if (request->connection->is_on_admin_port)
+        return begin_errand(request);
+    if (!access_check_client(rules, client, failure))
+        return request_enter(request, REQUEST_FAIL);
+    if (http_came_through(head, request->options->upstream.name))
+        return request_fail(request, CAUSE_LOOP);
+    if (head->method == HTTP_PURGE && !access_check_purge(rules, client, failure))
+        return request_enter(request, REQUEST_FAIL);
+    if (head->method == HTTP_PURGE || names_no_origin(head))
+        return begin_errand(request);
+    if (!access_check_url(rules, &request->url, head->method == HTTP_CONNECT, failure))
+        return request_enter(request, REQUEST_FAIL);
+    if (head->method == HTTP_CONNECT)
+        return begin_tunnel(request);
+    if (request->url.secure)
+        return refuse(request, CAUSE_NOT_IMPLEMENTED, "an https URL must be asked for by CONNECT");
+    uint64_t hops;
+    return forward_hops_left(head, &hops) && !hops ? answer_as_last_hop(request)
+                                                   : begin_lookup(request);
+}

@@ -1,0 +1,18 @@
+/* Opening and closing a desk, and taking in its connections. For the desk's reactor, unless it says
+ * otherwise. */
+#ifndef PROXY_CLIENT_RECEPTION_H
+#define PROXY_CLIENT_RECEPTION_H
+
+#include "proxy/client/desk.h"
+
+/* For a desk whose fields down to `serve_context` are set. It takes over the lease. */
+void reception_open(struct desk *desk, struct logger *access_logger);
+/* Closes the idle connections, and the others as their requests end. */
+void reception_drain(struct desk *desk);
+/* Ends every connection now. No socket may be on its way. */
+void reception_close(struct desk *desk);
+
+/* Any thread. Takes over an accepted socket, even if it then lacks the memory to serve it. */
+void reception_send(struct desk *desk, int fd, const struct address *client, bool is_on_admin_port);
+
+#endif

@@ -1,0 +1,226 @@
+#include "proxy/client/request.h"
+
+#include <stdlib.h>
+
+#include "proxy/client/answer.h"
+#include "proxy/client/intake.h"
+#include "proxy/client/reply.h"
+#include "proxy/client/tally.h"
+
+/* A client that has shut its side may have left, or may still be listening. Only a write can tell,
+ * so it is given this long for there to be something to write. */
+#define HANG_UP_PATIENCE (5 * SECOND)
+#define SPARE_BUFFER_LIMIT (4 * KIB)
+
+static enum step run_errand(struct request *request) {
+    struct errand *errand = &request->errand;
+    const struct desk *desk = request->desk;
+    if (!errand->status && (errand->resume ? errand->resume(errand)
+                                           : desk->serve(desk->serve_context, errand)) == STEP_WAIT)
+        return STEP_WAIT;
+    if (errand->fields.failed || errand->body.failed)
+        return request_fail_for_memory(request);
+    reply_with_errand(request);
+    request->reply.closes |= request->head->method == HTTP_CONNECT;
+    return request_enter(request, REQUEST_FLUSH);
+}
+
+static enum step run_tunnel(struct request *request) {
+    switch (tunnel_advance(request->tunnel, &request->failure)) {
+    case TUNNEL_OPENED:
+        request->peer = tunnel_peer(request->tunnel);
+        reply_tunnel_open(request);
+        tally_reply(request);
+        return STEP_CONTINUE;
+    case TUNNEL_WAITS:
+        return STEP_WAIT;
+    case TUNNEL_ENDED:
+        break;
+    }
+    return request->failure.cause ? request_enter(request, REQUEST_FAIL) : STEP_DONE;
+}
+
+static bool client_has_failed(const struct request *request) {
+    enum cause cause = request->failure.cause;
+    return cause == CAUSE_CLIENT_GONE || cause == CAUSE_CLIENT_STALLED;
+}
+
+/* After the head it is too late for a page. The client gets what there is, and no end to it. */
+static enum step fail(struct request *request) {
+    fetch_release(request->fetch);
+    request->fetch = NULL;
+    if (request->reply.status || client_has_failed(request)) {
+        bool has_tried = request->is_cut_short;
+        request->is_cut_short = request->reply.closes = true;
+        return has_tried || client_has_failed(request) ? STEP_DONE
+                                                       : request_enter(request, REQUEST_FLUSH);
+    }
+    request->provenance = FROM_LARDER;
+    reply_with_failure(request);
+    tally_reply(request);
+    return request_enter(request, REQUEST_FLUSH);
+}
+
+static enum step flush(struct request *request) {
+    uint64_t sent = request->wire->sent;
+    enum io outcome = wire_flush(request->wire);
+    if (outcome == IO_WAIT)
+        return request_await_client(request, request->wire->sent != sent);
+    return outcome == IO_DONE ? STEP_DONE : request_fail(request, CAUSE_CLIENT_GONE);
+}
+
+static const struct {
+    const char *name;
+    enum step (*run)(struct request *request);
+} stages[] = {
+    [REQUEST_READ_HEAD] = {"read-head", intake_read_head},
+    [REQUEST_AUTHORIZE] = {"authorize", intake_authorize},
+    [REQUEST_ERRAND] = {"errand", run_errand},
+    [REQUEST_LOOKUP] = {"lookup", answer_look_up},
+    [REQUEST_AWAIT_FETCH] = {"await-fetch", answer_await_fetch},
+    [REQUEST_FALL_BACK] = {"lookup", answer_fall_back},
+    [REQUEST_PREPARE] = {"deliver", answer_prepare},
+    [REQUEST_DELIVER] = {"deliver", answer_deliver},
+    [REQUEST_RELAY] = {"deliver", answer_relay},
+    [REQUEST_TUNNEL] = {"tunnel", run_tunnel},
+    [REQUEST_FAIL] = {"fail", fail},
+    [REQUEST_FLUSH] = {"deliver", flush},
+};
+
+/* For a request that waits for something other than its client, and so would not notice. */
+static bool client_has_left(struct request *request) {
+    const struct stream *stream = &request->wire->stream;
+    if (!request->is_read_whole || request->stage == REQUEST_TUNNEL)
+        return false;
+    if (stream->readable && !stream->is_drained && stream_error(stream))
+        return true;
+    if (!stream->peer_has_shut)
+        return false;
+    if (!stream->writable || request->wire->sent != request->sent_counted ||
+        !(request->hang_up_timer.expired || timer_is_running(&request->hang_up_timer)))
+        timer_start(&request->hang_up_timer, HANG_UP_PATIENCE);
+    return request->hang_up_timer.expired;
+}
+
+static struct request *begin(struct connection *connection) {
+    struct desk *desk = connection->desk;
+    struct request *request =
+        desk->spare_request ? desk->spare_request : calloc(1, sizeof *request);
+    if (!request)
+        return NULL;
+    desk->spare_request = NULL;
+    size_t start = offsetof(struct request, stage);
+    memset((char *)request + start, 0, offsetof(struct request, failure.detail) - start);
+    request->connection = connection;
+    request->desk = desk;
+    request->wire = &connection->wire;
+    request->options = desk->options;
+    request->lease = lease_hold(desk->lease);
+    request->began = reactor_now(desk->reactor);
+    request->sent_before = request->sent_counted = connection->wire.sent;
+    timer_init(&request->timer, desk->reactor, &connection->task);
+    timer_init(&request->hang_up_timer, desk->reactor, &connection->task);
+    connection->wire.output = request->spare_output;
+    return request;
+}
+
+static struct buffer recycle(struct buffer *buffer) {
+    if (buffer->capacity > SPARE_BUFFER_LIMIT)
+        buffer_free(buffer);
+    buffer_clear(buffer);
+    struct buffer kept = *buffer;
+    *buffer = (struct buffer){0};
+    return kept;
+}
+
+void request_free_spare(struct desk *desk) {
+    struct request *spare = desk->spare_request;
+    if (!spare)
+        return;
+    buffer_free(&spare->url_text);
+    buffer_free(&spare->spare_output);
+    free(spare);
+    desk->spare_request = NULL;
+}
+
+static void end(struct request *request) {
+    tally_end(request);
+    timer_stop(&request->timer);
+    timer_stop(&request->hang_up_timer);
+    if (request->errand.finish)
+        request->errand.finish(&request->errand);
+    buffer_free(&request->errand.fields);
+    buffer_free(&request->errand.body);
+    tunnel_free(request->tunnel);
+    delivery_free(&request->delivery);
+    lookup_close(&request->lookup);
+    fetch_release(request->fetch);
+    http_head_release(request->fetched);
+    http_head_release(request->head);
+    lease_release(request->lease);
+
+    request->url_text = recycle(&request->url_text);
+    request->spare_output = recycle(&request->wire->output);
+    request->connection->request = NULL;
+    request_free_spare(request->desk);
+    request->desk->spare_request = request;
+}
+
+enum sequel { SEQUEL_NONE, SEQUEL_NEXT_REQUEST, SEQUEL_LINGER, SEQUEL_CLOSE, SEQUEL_RESET };
+
+static enum sequel sequel_of(const struct request *request) {
+    if (request->is_cut_short && request->reply.ends_by_closing)
+        return SEQUEL_RESET;
+    if (request->stage == REQUEST_READ_HEAD)
+        return request->reply.closes || request->desk->is_draining ? SEQUEL_CLOSE : SEQUEL_NONE;
+    if (client_has_failed(request))
+        return SEQUEL_CLOSE;
+    if (!request->reply.closes && !request->desk->is_draining)
+        return SEQUEL_NEXT_REQUEST;
+    /* A client that asked for the close, and has been read to the end, will send nothing more. */
+    bool is_silent = request->is_read_whole && !request->head->persistent && !request->tunnel &&
+                     request->head->method != HTTP_CONNECT &&
+                     !buffer_length(&request->wire->input) && request->wire->stream.is_drained;
+    return is_silent ? SEQUEL_CLOSE : SEQUEL_LINGER;
+}
+
+static void conclude(struct connection *connection, enum sequel sequel) {
+    end(connection->request);
+    if (sequel == SEQUEL_RESET)
+        stream_spoil(&connection->wire.stream);
+    if (sequel == SEQUEL_NEXT_REQUEST)
+        connection_await_request(connection);
+    else if (sequel == SEQUEL_LINGER)
+        connection_linger(connection);
+    else if (sequel != SEQUEL_NONE)
+        connection_close(connection);
+}
+
+void request_run(struct connection *connection) {
+    if (!connection->request && !(connection->request = begin(connection))) {
+        connection_close(connection);
+        return;
+    }
+    struct request *request = connection->request;
+    enum step step = STEP_CONTINUE;
+    while (step == STEP_CONTINUE) {
+        const char *name = stages[request->stage].name;
+        reactor_note(request->desk->reactor, name);
+        step = stages[request->stage].run(request);
+        if (step == STEP_WAIT && client_has_left(request))
+            step = request_fail(request, CAUSE_CLIENT_GONE);
+        failure_locate(&request->failure, name);
+    }
+    if (step == STEP_DONE) {
+        conclude(connection, sequel_of(request));
+        return;
+    }
+    source_pause(&request->lookup.source);
+    tally_bytes(request);
+}
+
+void request_abort(struct connection *connection) {
+    struct request *request = connection->request;
+    request->is_cut_short = true;
+    conclude(connection, request->reply.ends_by_closing ? SEQUEL_RESET : SEQUEL_CLOSE);
+}

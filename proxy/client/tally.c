@@ -1,0 +1,105 @@
+#include "proxy/client/tally.h"
+
+static bool is_hit(const struct request *request) {
+    return request->provenance == FROM_CACHE || request->provenance == FROM_CACHE_AFTER_FAILURE;
+}
+
+static bool is_denied(const struct request *request) {
+    return failure_kind(&request->failure) == FAULT_DENIED;
+}
+
+static enum reason miss_reason(const struct request *request) {
+    if (is_hit(request) || is_denied(request))
+        return REASON_NONE;
+    return request->refusal ? request->refusal : request->lookup.miss;
+}
+
+void tally_reply(struct request *request) {
+    if (!request->is_counted)
+        return;
+    struct traffic *traffic = &request->desk->traffic;
+    const struct lookup *lookup = &request->lookup;
+    if (is_hit(request)) {
+        traffic_count(traffic, TRAFFIC_HITS);
+        if (lookup->is_collapsed)
+            traffic_count(traffic, TRAFFIC_COLLAPSED);
+        if (!entry_is_fresh(&lookup->source.entry, lookup->now))
+            traffic_count(traffic, TRAFFIC_STALE_HITS);
+    } else if (miss_reason(request)) {
+        traffic_count(traffic, TRAFFIC_MISSES);
+        counter_add(&traffic->reasons[miss_reason(request)], 1);
+    }
+    if (request->provenance == FROM_CACHE_CONFIRMED)
+        traffic_count(traffic, TRAFFIC_REVALIDATED);
+    if (request->failure.cause)
+        traffic_count(traffic, is_denied(request) ? TRAFFIC_DENIED : TRAFFIC_ERRORS);
+    else if (request->tunnel)
+        traffic_count(traffic, TRAFFIC_TUNNELS);
+}
+
+void tally_bytes(struct request *request) {
+    struct counter *counts = request->desk->traffic.counts;
+    uint64_t bytes = request->is_counted ? request->wire->sent - request->sent_counted : 0;
+    request->sent_counted += bytes;
+    counter_add(&counts[TRAFFIC_BYTES_SENT], bytes);
+    if (is_hit(request) || request->provenance == FROM_CACHE_CONFIRMED)
+        counter_add(&counts[TRAFFIC_BYTES_FROM_CACHE], bytes);
+}
+
+static enum result result_of(const struct request *request) {
+    const struct lookup *lookup = &request->lookup;
+    if (is_denied(request))
+        return RESULT_TCP_DENIED;
+    if (request->tunnel)
+        return RESULT_TCP_TUNNEL;
+    if (is_hit(request))
+        return request->reply.status == 304 ? RESULT_TCP_IMS_HIT : RESULT_TCP_HIT;
+    if (request->provenance == FROM_CACHE_CONFIRMED)
+        return RESULT_TCP_REFRESH_UNMODIFIED;
+    if (!lookup->miss)
+        return request->errand.url && request->head->method == HTTP_PURGE ? RESULT_TCP_MISS
+                                                                          : RESULT_NONE_NONE;
+    if (request->fetched && lookup->demand.directives.no_cache && !lookup->demand.bypass)
+        return RESULT_TCP_CLIENT_REFRESH_MISS;
+    bool had_copy = lookup->miss == REASON_STALE || lookup->miss == REASON_REQUEST;
+    return had_copy && request->fetched ? RESULT_TCP_REFRESH_MODIFIED : RESULT_TCP_MISS;
+}
+
+static void note_late_refusal(struct request *request) {
+    struct fill *fill = request->lookup.source.reader.fill;
+    if (request->provenance != FROM_ORIGIN || request->refusal || !fill)
+        return;
+    request->refusal = fill_inspect(fill).refusal;
+    if (request->refusal)
+        counter_add(&request->desk->traffic.reasons[request->refusal], 1);
+}
+
+/* A target that could not be parsed may hold a password. */
+static struct span loggable_url(const struct request *request) {
+    if (request->url.text.length || !request->head)
+        return request->url.text;
+    return span_starts_with(request->head->target, SPAN("/")) ? request->head->target : SPAN("");
+}
+
+void tally_end(struct request *request) {
+    if (!request->is_counted)
+        return;
+    tally_bytes(request);
+    note_late_refusal(request);
+    const struct reply *reply = &request->reply;
+    struct record record = {
+        .request = request->head,
+        .url = loggable_url(request),
+        .client = &request->connection->client,
+        .peer = &request->peer,
+        .result = result_of(request),
+        .reason = miss_reason(request),
+        .failure = &request->failure,
+        .is_cut_short = request->is_cut_short,
+        .status = reply->status,
+        .content_type = {reply->content_type, reply->content_type_length},
+        .bytes = request->wire->sent - request->sent_before,
+        .elapsed = reactor_now(request->desk->reactor) - request->began,
+    };
+    access_log_write(&request->desk->log, &record);
+}

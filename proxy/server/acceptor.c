@@ -1,0 +1,168 @@
+#include "proxy/server/acceptor.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <unistd.h>
+
+#include "core/log.h"
+#include "proxy/client/reception.h"
+
+#define BACKLOG 4096
+#define ACCEPTS_PER_TURN 64
+#define PAUSE 100
+
+static bool enable(int fd, int level, int option, int value) {
+    return setsockopt(fd, level, option, &value, sizeof value) == 0;
+}
+
+/* "[::]" takes IPv4 too, unless that is listed by itself. */
+static bool shares_port_with_ipv4(const struct endpoints *endpoints,
+                                  const struct address *address) {
+    for (size_t i = 0; i < endpoints->count; i++)
+        if (endpoints->items[i].family == ADDRESS_V4 && endpoints->items[i].port == address->port)
+            return true;
+    return false;
+}
+
+/* Accepted sockets inherit TCP_NODELAY. */
+static bool listen_on(struct listener *listener, bool is_ipv6_only) {
+    struct sockaddr_storage name;
+    socklen_t length = address_to_socket(&listener->address, &name);
+    int fd = listener->fd = socket(name.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || !enable(fd, SOL_SOCKET, SO_REUSEADDR, 1) ||
+        !enable(fd, IPPROTO_TCP, TCP_NODELAY, 1) ||
+        (name.ss_family == AF_INET6 && !enable(fd, IPPROTO_IPV6, IPV6_V6ONLY, is_ipv6_only)) ||
+        bind(fd, (struct sockaddr *)&name, length) != 0 || listen(fd, BACKLOG) != 0 ||
+        getsockname(fd, (struct sockaddr *)&name, &length) != 0)
+        return false;
+    listener->address = address_from_socket((struct sockaddr *)&name);
+    return true;
+}
+
+static const char *explain(int error) {
+    if (error == EADDRINUSE)
+        return "the port is already in use";
+    if (error == EADDRNOTAVAIL)
+        return "this machine has no such address";
+    return error == EACCES ? "only root may use that port" : strerror(error);
+}
+
+bool acceptor_bind(struct acceptor *acceptor, const struct endpoints *endpoints, bool is_admin) {
+    for (size_t i = 0; i < endpoints->count; i++) {
+        const struct address *address = &endpoints->items[i];
+        struct listener *listener = &acceptor->listeners[acceptor->count++];
+        *listener =
+            (struct listener){.acceptor = acceptor, .address = *address, .is_admin = is_admin};
+        if (!listen_on(listener, shares_port_with_ipv4(endpoints, address))) {
+            char text[ADDRESS_TEXT_SIZE];
+            const char *why = explain(errno);
+            log_error("cannot listen on %s (%s): %s", address_format_with_port(address, text),
+                      is_admin ? "admin-listen" : "listen", why);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Among equals, they take turns. */
+static struct desk *least_loaded(struct acceptor *acceptor) {
+    struct desk *best = NULL;
+    acceptor->turn++;
+    for (size_t i = 0; i < acceptor->desk_count; i++) {
+        struct desk *desk = acceptor->desks[(acceptor->turn + i) % acceptor->desk_count];
+        if (!best || desk->connection_count < best->connection_count)
+            best = desk;
+    }
+    return best;
+}
+
+static bool watch_listeners(struct acceptor *acceptor, bool watch) {
+    bool succeeded = true;
+    for (size_t i = 0; i < acceptor->count; i++) {
+        struct event *event = &acceptor->listeners[i].event;
+        if (acceptor->listeners[i].fd >= 0)
+            succeeded &= (watch ? event_add(event, NULL) : event_del(event)) == 0;
+    }
+    return succeeded;
+}
+
+static void resume(struct task *task) {
+    struct acceptor *acceptor = OWNER_OF(task, struct acceptor, resume);
+    if (!watch_listeners(acceptor, true))
+        timer_start(&acceptor->pause, PAUSE);
+}
+
+/* The connection stays in the backlog, so going on at once would spin. */
+static void pause_for_resources(struct acceptor *acceptor, int error) {
+    int64_t now = reactor_now(acceptor->reactor);
+    if (!acceptor->warned_at || now - acceptor->warned_at >= MINUTE) {
+        acceptor->warned_at = now;
+        log_warning("new connections must wait: %s", strerror(error));
+    }
+    watch_listeners(acceptor, false);
+    timer_start(&acceptor->pause, PAUSE);
+}
+
+static void accept_some(struct listener *listener, unsigned limit) {
+    for (unsigned i = 0; i < limit; i++) {
+        struct sockaddr_storage name = {0};
+        int fd = accept4(listener->fd, (struct sockaddr *)&name, &(socklen_t){sizeof name},
+                         SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd < 0) {
+            if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM)
+                pause_for_resources(listener->acceptor, errno);
+            return;
+        }
+        struct address client = address_from_socket((struct sockaddr *)&name);
+        reception_send(least_loaded(listener->acceptor), fd, &client, listener->is_admin);
+    }
+}
+
+static void on_connection(evutil_socket_t fd, short what, void *listener) {
+    (void)fd, (void)what;
+    accept_some(listener, ACCEPTS_PER_TURN);
+}
+
+bool acceptor_start(struct acceptor *acceptor, struct reactor *reactor, struct desk **desks,
+                    size_t desk_count) {
+    acceptor->reactor = reactor;
+    acceptor->desks = desks;
+    acceptor->desk_count = desk_count;
+    acceptor->resume.run = resume;
+    timer_init(&acceptor->pause, reactor, &acceptor->resume);
+    for (size_t i = 0; i < acceptor->count; i++) {
+        struct listener *listener = &acceptor->listeners[i];
+        char text[ADDRESS_TEXT_SIZE];
+        event_assign(&listener->event, reactor->base, listener->fd, EV_READ | EV_PERSIST,
+                     on_connection, listener);
+        log_info("%slistening on %s", listener->is_admin ? "admin " : "",
+                 address_format_with_port(&listener->address, text));
+    }
+    return watch_listeners(acceptor, true);
+}
+
+static void close_listener(struct listener *listener) {
+    if (listener->fd < 0)
+        return;
+    if (listener->acceptor->reactor)
+        event_del(&listener->event);
+    close(listener->fd);
+    listener->fd = -1;
+}
+
+void acceptor_drain(struct acceptor *acceptor) {
+    for (size_t i = 0; i < acceptor->count; i++) {
+        if (!acceptor->listeners[i].is_admin) {
+            accept_some(&acceptor->listeners[i], BACKLOG);
+            close_listener(&acceptor->listeners[i]);
+        }
+    }
+}
+
+void acceptor_close(struct acceptor *acceptor) {
+    for (size_t i = 0; i < acceptor->count; i++)
+        close_listener(&acceptor->listeners[i]);
+    timer_stop(&acceptor->pause);
+    task_cancel(&acceptor->resume);
+}

@@ -1,0 +1,225 @@
+#include "proxy/server/server.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "core/clock.h"
+#include "core/log.h"
+#include "core/watchdog.h"
+#include "http/strict.h"
+#include "proxy/server/acceptor.h"
+#include "proxy/server/station.h"
+
+#define TEND_INTERVAL (5 * SECOND)
+#define DRAIN_CHECK_INTERVAL 20
+
+static const int handled_signals[] = {SIGINT, SIGTERM};
+
+struct server {
+    struct reactor reactor; /* the main thread's */
+    struct event signals[COUNT_OF(handled_signals)];
+    size_t signal_count;
+    struct timer timer;
+    struct task tick;
+    int64_t drain_until; /* 0 unless it is draining */
+
+    struct identity identity;
+    struct snapshot *snapshot;
+    struct acceptor acceptor;
+    struct cache cache;
+    struct logger *access_logger;
+    struct overview overview;
+    struct station *stations;
+    struct watchdog *watchdog;
+};
+
+static bool has_clients(const struct server *server) {
+    for (size_t i = 0; i < server->overview.desk_count; i++)
+        if (server->overview.desks[i]->connection_count)
+            return true;
+    return false;
+}
+
+static void tick(struct task *task) {
+    struct server *server = OWNER_OF(task, struct server, tick);
+    cache_tend(&server->cache);
+    if (server->drain_until && (!has_clients(server) || clock_steady() >= server->drain_until))
+        reactor_stop(&server->reactor);
+    timer_start(&server->timer, server->drain_until ? DRAIN_CHECK_INTERVAL : TEND_INTERVAL);
+}
+
+static void begin_draining(struct server *server) {
+    log_info("stopping once the running requests have ended");
+    server->drain_until = clock_steady() + server->snapshot->settings->drain_timeout;
+    acceptor_drain(&server->acceptor);
+    for (size_t i = 0; i < server->overview.desk_count; i++)
+        station_drain(&server->stations[i]);
+    reactor_schedule(&server->reactor, &server->tick);
+}
+
+static void on_signal(evutil_socket_t number, short what, void *argument) {
+    (void)what;
+    struct server *server = argument;
+    if (number == SIGINT)
+        reactor_stop(&server->reactor);
+    else if (!server->drain_until)
+        begin_draining(server);
+}
+
+static bool lacks_resources(void) {
+    log_error("cannot start: memory, threads or descriptors ran out");
+    return false;
+}
+
+static bool prepare_main_thread(struct server *server) {
+    server->tick.run = tick;
+    timer_init(&server->timer, &server->reactor, &server->tick);
+    if (!reactor_init(&server->reactor))
+        return lacks_resources();
+    for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
+        struct event *event = &server->signals[server->signal_count++];
+        evsignal_assign(event, server->reactor.base, handled_signals[i], on_signal, server);
+        if (event_add(event, NULL) != 0)
+            return lacks_resources();
+    }
+    timer_start(&server->timer, TEND_INTERVAL);
+    return true;
+}
+
+static bool open_access_log(struct server *server, const char *path) {
+    if (!path)
+        return true;
+    int fd = strcmp(path, "-") == 0 ? STDOUT_FILENO
+                                    : open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0640);
+    if (fd < 0) {
+        log_error("cannot open the access log %s: %s", path, strerror(errno));
+        return false;
+    }
+    return (server->access_logger = logger_start(fd)) || lacks_resources();
+}
+
+/* What can fail for a reason that the operator must mend. */
+static bool take_ports_and_files(struct server *server, const struct settings *settings) {
+    struct store_options store = {settings->cache_dir, settings->cache_size, settings->threads};
+    return acceptor_bind(&server->acceptor, &settings->listen, false) &&
+           acceptor_bind(&server->acceptor, &settings->admin_listen, true) &&
+           cache_open(&server->cache, &store) && open_access_log(server, settings->access_log);
+}
+
+static bool settle_identity(struct server *server, const struct settings *settings) {
+    struct identity *identity = &server->identity;
+    for (size_t i = 0; i < server->acceptor.count; i++)
+        identity->own[identity->own_count++] = server->acceptor.listeners[i].address;
+    if (settings->name)
+        buffer_add_text(&identity->name, settings->name);
+    else
+        buffer_printf(&identity->name, "larder-%s", store_suffix(server->cache.store));
+    return !identity->name.failed || lacks_resources();
+}
+
+static bool start_watchdog(struct server *server) {
+    size_t count = server->overview.desk_count;
+    struct reactor **reactors = calloc(count, sizeof(struct reactor *));
+    for (size_t i = 0; reactors && i < count; i++)
+        reactors[i] = &server->stations[i].reactor;
+    server->watchdog = reactors ? watchdog_start(reactors, count) : NULL;
+    free(reactors);
+    return server->watchdog || lacks_resources();
+}
+
+static bool start_stations(struct server *server) {
+    size_t count = server->snapshot->settings->threads, size = count * sizeof(struct station);
+    struct overview *overview = &server->overview;
+    server->stations = aligned_alloc(_Alignof(struct station), size);
+    overview->desks = calloc(count, sizeof(struct desk *));
+    if (!server->stations || !overview->desks)
+        return lacks_resources();
+    memset(server->stations, 0, size);
+    overview->cache = &server->cache;
+    overview->started = clock_steady();
+    for (; overview->desk_count < count; overview->desk_count++)
+        overview->desks[overview->desk_count] = &server->stations[overview->desk_count].desk;
+    for (size_t i = 0; i < count; i++)
+        if (!station_start(&server->stations[i], server->snapshot, overview, server->access_logger))
+            return false;
+    return start_watchdog(server);
+}
+
+static bool start(struct server *server, struct settings *settings) {
+    if (!prepare_main_thread(server) || !take_ports_and_files(server, settings) ||
+        !settle_identity(server, settings)) {
+        settings_free(settings);
+        return false;
+    }
+    if (!(server->snapshot = snapshot_new(settings, &server->identity)))
+        return lacks_resources();
+    const struct overview *overview = &server->overview;
+    return start_stations(server) && (acceptor_start(&server->acceptor, &server->reactor,
+                                                     overview->desks, overview->desk_count) ||
+                                      lacks_resources());
+}
+
+/* Workers and the writer post to the reactors, so those are freed only after the cache has stopped.
+ */
+static void stop(struct server *server) {
+    acceptor_close(&server->acceptor);
+    watchdog_stop(server->watchdog);
+    for (size_t i = 0; i < server->overview.desk_count; i++)
+        station_stop(&server->stations[i]);
+    cache_stop(&server->cache);
+    for (size_t i = 0; i < server->overview.desk_count; i++)
+        station_free(&server->stations[i]);
+    cache_close(&server->cache);
+    logger_stop(server->access_logger);
+    snapshot_release(server->snapshot);
+    buffer_free(&server->identity.name);
+    free(server->overview.desks);
+    free(server->stations);
+
+    timer_stop(&server->timer);
+    while (server->signal_count)
+        event_del(&server->signals[--server->signal_count]);
+    reactor_free(&server->reactor);
+}
+
+static void prepare_process(void) {
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+int server_run(struct settings *settings, const struct settings_source *source) {
+    (void)source;
+    if (!http_strict_self_test()) {
+        log_error("llhttp was compiled without LLHTTP_STRICT_MODE, and is not safe to serve with");
+        settings_free(settings);
+        return EXIT_FAILURE;
+    }
+    prepare_process();
+    struct server *server = calloc(1, sizeof *server);
+    if (!server || !log_start() || !dns_library_init()) {
+        lacks_resources();
+        log_stop();
+        settings_free(settings);
+        free(server);
+        return EXIT_FAILURE;
+    }
+    bool has_started = start(server, settings);
+    if (has_started) {
+        log_info("ready");
+        reactor_run(&server->reactor);
+    }
+    stop(server);
+    free(server);
+    dns_library_free();
+    log_stop();
+    return has_started ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,69 @@
+#include "proxy/server/snapshot.h"
+
+#include <stdlib.h>
+
+struct snapshot_lease {
+    struct lease lease;
+    struct snapshot *snapshot;
+};
+
+struct snapshot *snapshot_new(struct settings *settings, const struct identity *identity) {
+    struct snapshot *snapshot = malloc(sizeof *snapshot);
+    if (!snapshot) {
+        settings_free(settings);
+        return NULL;
+    }
+    *snapshot = (struct snapshot){
+        .references = 1,
+        .settings = settings,
+        .rules = {.clients = settings->allow_clients,
+                  .purge_clients = settings->purge_clients,
+                  .connect_ports = &settings->connect_ports,
+                  .http_ports = &settings->http_ports,
+                  .allowed_hosts = settings->allow_hosts,
+                  .denied_hosts = settings->deny_hosts,
+                  .denied_addresses = settings->deny_addresses,
+                  .exempt_addresses = settings->exempt_addresses,
+                  .own = identity->own,
+                  .own_count = identity->own_count},
+        .client = {.upstream = {.name = buffer_span(&identity->name),
+                                .forwarded_for = settings->forwarded_for,
+                                .rules = &snapshot->rules,
+                                .connect_timeout = settings->connect_timeout,
+                                .response_timeout = settings->response_timeout,
+                                .transfer_timeout = settings->transfer_timeout,
+                                .unattended_fill_timeout = settings->unattended_fill_timeout},
+                   .policy = {.max_object_size = settings->max_object_size,
+                              .stale_if_unreachable = settings->stale_if_unreachable,
+                              .offline = settings->offline},
+                   .admin_token = settings->admin_token,
+                   .head_timeout = settings->head_timeout,
+                   .idle_timeout = settings->idle_timeout,
+                   .collapse_timeout = settings->collapse_timeout,
+                   .tunnel_timeout = settings->tunnel_timeout},
+        .dns = {settings->dns_server.items, settings->dns_server.count, settings->dns_timeout},
+    };
+    return snapshot;
+}
+
+void snapshot_release(struct snapshot *snapshot) {
+    if (!snapshot || --snapshot->references)
+        return;
+    settings_free(snapshot->settings);
+    free(snapshot);
+}
+
+static void end_lease(struct lease *lease) {
+    struct snapshot_lease *held = OWNER_OF(lease, struct snapshot_lease, lease);
+    snapshot_release(held->snapshot);
+    free(held);
+}
+
+struct lease *snapshot_lease(struct snapshot *snapshot) {
+    struct snapshot_lease *held = malloc(sizeof *held);
+    if (!held)
+        return NULL;
+    *held = (struct snapshot_lease){{1, end_lease}, snapshot};
+    snapshot->references++;
+    return &held->lease;
+}

@@ -1,0 +1,31 @@
+/* One immutable snapshot of the settings, in the form that each module takes them. A request keeps
+ * the one it began with. Any thread. */
+#ifndef PROXY_SERVER_SNAPSHOT_H
+#define PROXY_SERVER_SNAPSHOT_H
+
+#include "conf/settings.h"
+#include "proxy/client/desk.h"
+
+/* What is settled at the start, and outlasts every snapshot. */
+struct identity {
+    struct buffer name;
+    struct address own[2 * ENDPOINT_LIMIT]; /* where Larder listens, with the ports that it got */
+    size_t own_count;
+};
+
+struct snapshot {
+    atomic_uint references;
+    struct settings *settings;
+    struct access_rules rules;
+    struct client_options client;
+    struct dns_options dns;
+};
+
+/* Takes over the settings, even if it returns NULL for want of memory. */
+struct snapshot *snapshot_new(struct settings *settings, const struct identity *identity);
+/* Accepts NULL. */
+void snapshot_release(struct snapshot *snapshot);
+/* One reactor's hold on it, with one user. NULL if memory ran out. */
+struct lease *snapshot_lease(struct snapshot *snapshot);
+
+#endif
