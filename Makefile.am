@@ -44,6 +44,8 @@ liblarder_a_SOURCES += \
 	cache/admission.h \
 	cache/cache.c \
 	cache/cache.h \
+	cache/catalogue.c \
+	cache/catalogue.h \
 	cache/claim.c \
 	cache/claim.h \
 	cache/demand.c \
@@ -171,6 +173,8 @@ liblarder_a_SOURCES += \
 	core/buffer.h \
 	core/clock.h \
 	core/counter.h \
+	core/expiry.c \
+	core/expiry.h \
 	core/hash.c \
 	core/hash.h \
 	core/lease.h \
@@ -182,10 +186,15 @@ liblarder_a_SOURCES += \
 	core/macros.h \
 	core/mailbox.c \
 	core/mailbox.h \
+	core/pipe.c \
+	core/pipe.h \
 	core/reactor.c \
 	core/reactor.h \
 	core/span.c \
 	core/span.h \
+	core/step.h \
+	core/stream.c \
+	core/stream.h \
 	core/table.c \
 	core/table.h \
 	core/thread.c \
@@ -240,6 +249,31 @@ liblarder_a_SOURCES += \
 
 # proxy/
 
+# proxy/access/
+liblarder_a_SOURCES += \
+	proxy/access/rules.c \
+	proxy/access/rules.h \
+	$(END)
+
+# proxy/admin/
+liblarder_a_SOURCES += \
+	proxy/admin/admin.h \
+	proxy/admin/guard.c \
+	proxy/admin/guard.h \
+	proxy/admin/json.c \
+	proxy/admin/json.h \
+	proxy/admin/objects.c \
+	proxy/admin/objects.h \
+	proxy/admin/purging.c \
+	proxy/admin/purging.h \
+	proxy/admin/query.c \
+	proxy/admin/query.h \
+	proxy/admin/routes.c \
+	proxy/admin/routes.h \
+	proxy/admin/stats.c \
+	proxy/admin/stats.h \
+	$(END)
+
 # proxy/cli/
 liblarder_a_SOURCES += \
 	proxy/cli/admin_client.c \
@@ -252,6 +286,75 @@ liblarder_a_SOURCES += \
 	proxy/cli/remote.h \
 	proxy/cli/report.c \
 	proxy/cli/report.h \
+	$(END)
+
+# proxy/client/
+liblarder_a_SOURCES += \
+	proxy/client/access_log.c \
+	proxy/client/access_log.h \
+	proxy/client/answer.c \
+	proxy/client/answer.h \
+	proxy/client/connection.c \
+	proxy/client/connection.h \
+	proxy/client/delivery.c \
+	proxy/client/delivery.h \
+	proxy/client/desk.h \
+	proxy/client/errand.h \
+	proxy/client/exchange.h \
+	proxy/client/intake.c \
+	proxy/client/intake.h \
+	proxy/client/reception.c \
+	proxy/client/reception.h \
+	proxy/client/record.h \
+	proxy/client/reply.c \
+	proxy/client/reply.h \
+	proxy/client/request.c \
+	proxy/client/request.h \
+	proxy/client/tally.c \
+	proxy/client/tally.h \
+	proxy/client/traffic.h \
+	$(END)
+
+# proxy/server/
+liblarder_a_SOURCES += \
+	proxy/server/acceptor.c \
+	proxy/server/acceptor.h \
+	proxy/server/server.c \
+	proxy/server/server.h \
+	proxy/server/snapshot.c \
+	proxy/server/snapshot.h \
+	proxy/server/station.c \
+	proxy/server/station.h \
+	$(END)
+
+# proxy/tunnel/
+liblarder_a_SOURCES += \
+	proxy/tunnel/tunnel.c \
+	proxy/tunnel/tunnel.h \
+	$(END)
+
+# proxy/upstream/
+liblarder_a_SOURCES += \
+	proxy/upstream/dial.c \
+	proxy/upstream/dial.h \
+	proxy/upstream/fetch.c \
+	proxy/upstream/fetch.h \
+	proxy/upstream/forward.c \
+	proxy/upstream/forward.h \
+	proxy/upstream/pool.c \
+	proxy/upstream/pool.h \
+	proxy/upstream/route.h \
+	proxy/upstream/upstream.h \
+	$(END)
+
+# proxy/wire/
+liblarder_a_SOURCES += \
+	proxy/wire/failure.c \
+	proxy/wire/failure.h \
+	proxy/wire/relay.c \
+	proxy/wire/relay.h \
+	proxy/wire/wire.c \
+	proxy/wire/wire.h \
 	$(END)
 
 # llhttp, where the system has only its sources. Their warnings are not Larder's to mend.
