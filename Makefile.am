@@ -29,6 +29,8 @@ EXTRA_DIST = \
 	tests/conformance/package-lock.json \
 	tests/conformance/package.json \
 	tests/conformance/suite.mjs \
+	tests/unit/cache/store/rig.h \
+	tests/unit/cache/store/simulation.h \
 	tests/unit/dns/name_server.h \
 	tests/unit/test.h \
 	$(END)
@@ -390,6 +392,9 @@ uninstall-local:
 # Tests. Each unit test is built from the source of the same name.
 
 unit_tests = \
+	tests/unit/cache/store/memory_test \
+	tests/unit/cache/store/store_test \
+	tests/unit/cache/store/upkeep_test \
 	tests/unit/conf/address_list_test \
 	tests/unit/conf/host_list_test \
 	tests/unit/conf/quantity_test \
@@ -432,6 +437,14 @@ $(conformance_suite): $(srcdir)/tests/conformance/package-lock.json
 conformance: larder$(EXEEXT) $(conformance_suite)
 	LARDER=$(abs_builddir)/larder$(EXEEXT) node $(srcdir)/tests/conformance/cache-tests.mjs
 
+# The store's trials at full size. "make durability DURABILITY=--help" lists their choices.
+
+EXTRA_PROGRAMS += tests/durability/replay
+tests_durability_replay_LDADD = liblarder.a
+
+durability: larder$(EXEEXT) tests/durability/replay$(EXEEXT)
+	LARDER=$(abs_builddir)/larder$(EXEEXT) $(PYTHON) $(srcdir)/tests/durability $(DURABILITY)
+
 # clang-tidy, on each source that has changed since it last passed.
 
 tidy_sources = $(filter %.c,$(SOURCES))
@@ -444,4 +457,4 @@ tidy_headers = $(filter %.h,$(liblarder_a_SOURCES) $(EXTRA_DIST))
 
 tidy: $(tidy_sources:.c=.tidy)
 CLEANFILES = $(tidy_sources:.c=.tidy) $(EXTRA_PROGRAMS)
-.PHONY: bench conformance tidy
+.PHONY: bench durability conformance tidy
