@@ -80,6 +80,8 @@ bool catalogue_explain(struct cache *cache, struct span url, struct explanation 
     struct inquiry inquiry = {.explanation = explanation, .visit = visit, .context = context};
     registry_survey(cache->registry, &key, note_fill, &inquiry);
     explanation->refusal = registry_read_mark(cache->registry, key.hash, &explanation->refused_at);
+    if (inquiry.count) /* a later response is stored, and its commit will clear the mark */
+        explanation->refusal = REASON_NONE;
     bool walked =
         catalogue_walk(cache, &(struct selector){SELECT_URL, url}, SPAN(""), note_stored, &inquiry);
     for (size_t i = 0; i < inquiry.count; i++) {

@@ -238,6 +238,7 @@ static bool decide(struct attempt *attempt, enum origin_state origin) {
         return serve_best(attempt);
 
     lookup->miss = miss_reason(attempt, fitness);
+    lookup->must_validate = best && fitness == UNFIT_STALE && (best->flags & ENTRY_NEVER_STALE);
     const struct candidate *streaming = &attempt->streaming;
     if (fitness == FIT_WHILE_REVALIDATING) {
         bool is_due = may_ask_origin(lookup, origin) && !streaming->fill &&

@@ -26,6 +26,7 @@ struct lookup {
     int64_t now;         /* when it was last run, on the cache's clock */
     enum reason miss;    /* why the store alone would not do */
     enum reason refusal; /* why the response will not be stored, if that is known already */
+    bool must_validate;  /* what is stored is stale, and says never to use it so */
     bool is_collapsed;   /* the response is that of another's fetch */
 
     enum lookup_wait wait;

@@ -7,6 +7,7 @@
 /* Unchanged while the reactors run. Of other reactors' desks, only the counters may be read. */
 struct overview {
     struct cache *cache;
+    struct workers *workers;
     struct desk **desks;
     size_t desk_count;
     int64_t started; /* on the steady clock */

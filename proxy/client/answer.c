@@ -165,7 +165,7 @@ enum step answer_fall_back(struct request *request) {
     if (request->fetched)
         return pass_on(request);
     /* RFC 9111, 5.2.2.2. */
-    request->reply.is_unvalidated = is_unreachable && lookup->miss == REASON_STALE;
+    request->reply.is_unvalidated = is_unreachable && lookup->must_validate;
     return fail_as_fetch_did(request);
 }
 

@@ -4,6 +4,7 @@
 
 #include "cache/demand.h"
 #include "core/lease.h"
+#include "core/workers.h"
 #include "proxy/client/access_log.h"
 #include "proxy/client/errand.h"
 #include "proxy/client/traffic.h"
@@ -19,6 +20,7 @@ struct client_options {
 struct desk {
     struct reactor *reactor;
     struct upstream *upstream;
+    struct workers *workers; /* shared: for work that takes the processor, not the disk */
     const struct client_options *options;
     struct lease *lease; /* on the options */
     enum step (*serve)(void *context, struct errand *errand);

@@ -14,6 +14,8 @@
 #include "proxy/server/acceptor.h"
 #include "proxy/server/station.h"
 
+#define WORKER_COUNT 4
+#define WORKER_QUEUE_LIMIT 1024
 #define TEND_INTERVAL (5 * SECOND)
 #define DRAIN_CHECK_INTERVAL 20
 
@@ -136,7 +138,8 @@ static bool start_stations(struct server *server) {
     struct overview *overview = &server->overview;
     server->stations = aligned_alloc(_Alignof(struct station), size);
     overview->desks = calloc(count, sizeof(struct desk *));
-    if (!server->stations || !overview->desks)
+    overview->workers = workers_start("worker", WORKER_COUNT, WORKER_QUEUE_LIMIT);
+    if (!server->stations || !overview->desks || !overview->workers)
         return lacks_resources();
     memset(server->stations, 0, size);
     overview->cache = &server->cache;
@@ -170,10 +173,12 @@ static void stop(struct server *server) {
     watchdog_stop(server->watchdog);
     for (size_t i = 0; i < server->overview.desk_count; i++)
         station_stop(&server->stations[i]);
+    workers_stop(server->overview.workers);
     cache_stop(&server->cache);
     for (size_t i = 0; i < server->overview.desk_count; i++)
         station_free(&server->stations[i]);
     cache_close(&server->cache);
+    workers_free(server->overview.workers);
     logger_stop(server->access_logger);
     snapshot_release(server->snapshot);
     buffer_free(&server->identity.name);
