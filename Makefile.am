@@ -2,7 +2,7 @@
 END =
 
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -DSYSCONFDIR='"$(sysconfdir)"' \
-	$(LIBRARY_CFLAGS) $(LLHTTP_CFLAGS) $(CMOCKA_CFLAGS)
+	-DSOURCE_TOP='"$(top_srcdir)"' $(LIBRARY_CFLAGS) $(LLHTTP_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread $(MODE_CFLAGS) $(WARNING_CFLAGS)
 ARFLAGS = cr
 
@@ -175,6 +175,7 @@ liblarder_a_SOURCES += \
 	core/buffer.h \
 	core/clock.h \
 	core/counter.h \
+	core/embed.h \
 	core/expiry.c \
 	core/expiry.h \
 	core/hash.c \
