@@ -129,6 +129,7 @@ static bool refresh_with(struct claim *claim, const struct arrival *merged,
         drop_stale(claim);
     bool refreshed =
         !text.failed && feed_refresh(claim->fill, &entry, claim->stale->body, claim->refusal);
+    claim->refusal = fill_inspect(claim->fill).refusal;
     buffer_free(&text);
     return refreshed;
 }

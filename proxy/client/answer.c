@@ -48,6 +48,8 @@ static enum step start_again(struct request *request) {
     http_head_release(request->fetched);
     request->fetched = NULL;
     request->provenance = FROM_LARDER;
+    if (request->refusal == REASON_PURGED) /* a purge that meets a request leaves nothing of it */
+        request->lookup.demand.bypass = REASON_PURGED;
     if (++request->restarts <= RESTART_LIMIT)
         return request_enter(request, REQUEST_LOOKUP);
     failure_describe(&request->failure, CAUSE_OVERLOADED, "the cache cannot be read");
