@@ -13,8 +13,11 @@ larder_LDADD = liblarder.a
 EXTRA_DIST = \
 	.clang-tidy \
 	LICENSE \
+	README.md \
 	autogen.sh \
 	conf/larder.conf \
+	docs/architecture.md \
+	docs/caching.md \
 	docs/configuration.md \
 	tests/bench/__main__.py \
 	tests/bench/load.lua \
@@ -393,6 +396,7 @@ uninstall-local:
 # Tests. Each unit test is built from the source of the same name.
 
 unit_tests = \
+	tests/unit/cache/feed_test \
 	tests/unit/cache/store/memory_test \
 	tests/unit/cache/store/store_test \
 	tests/unit/cache/store/upkeep_test \

@@ -1,6 +1,8 @@
 """What Larder says about one URL. The reasons for not storing are in test_storability.py."""
 
 import json
+import pathlib
+import re
 
 import pytest
 
@@ -51,3 +53,9 @@ def test_from_the_command_line(larder, origin):
     explanation = larder.explain(refused)["not_stored"]["explanation"]
     assert explanation in larder.cli("explain", refused).stdout
     assert json.loads(larder.cli("explain", kept, "--json").stdout)["stored"]
+
+
+def test_the_manual_lists_every_reason(larder):
+    manual = (pathlib.Path(__file__).parents[2] / "docs" / "caching.md").read_text()
+    table = manual.partition("## Reasons")[2].partition("\n## ")[0]
+    assert re.findall(r"^\| `(.+?)` \|", table, re.MULTILINE) == list(larder.stats()["miss_reasons"])

@@ -1,0 +1,245 @@
+/* Fills under conditions that are slow or hard to bring about from outside. Time is passed in. */
+#include "cache/feed.h"
+#include "cache/removals.h"
+#include "tests/unit/cache/store/rig.h"
+
+#define URL "http://origin.test/a"
+#define NO_LIMIT UINT64_MAX
+
+static struct registry *registry;
+static struct store_key key;
+
+static int set_up(void **state) {
+    int failed = rig_set_up(state);
+    registry = registry_new(store);
+    return failed || !registry || !store_key_make(&key, SPAN(URL));
+}
+
+static int tear_down(void **state) {
+    store_stop(store);
+    struct fill_commons *commons = registry_commons(registry);
+    bool has_leaked = commons->count || commons->memory;
+    registry_free(registry);
+    seat_close(&main_seat);
+    store_close(store);
+    store = NULL;
+    return rig_tear_down(state) || has_leaked;
+}
+
+static struct fill *streaming_fill(void) {
+    struct fill *fill = fill_new(registry_commons(registry), key.url, key.hash);
+    struct entry entry = {.url = key.url,
+                          .head = SPAN("HTTP/1.1 200 OK\r\n"),
+                          .serial = fill->serial,
+                          .body_serial = fill->serial,
+                          .length = UINT64_MAX,
+                          .status = 200};
+    assert_true(registry_add(registry, fill, NULL));
+    assert_true(feed_begin(fill, &entry));
+    return fill;
+}
+
+static void drop(struct fill *fill) {
+    feed_detach(fill, REASON_ABANDONED);
+    fill_release(fill);
+}
+
+static void join(struct fill *fill, struct fill_reader *reader) {
+    assert_true(fill_join(fill, reader, &main_seat.reactor, &main_seat.wake));
+}
+
+/* Each byte is its offset modulo a prime, so that a misplaced segment shows. */
+static size_t feed_what_fits(struct fill *fill, int64_t now, size_t most, uint64_t size_limit) {
+    static char bytes[WINDOW_SIZE];
+    size_t room = feed_look(fill, now).room, count = MIN(room, most);
+    uint64_t offset = fill_inspect(fill).received;
+    for (size_t i = 0; i < count; i++)
+        bytes[i] = (char)((offset + i) % 251);
+    assert_true(feed_add(fill, (struct span){bytes, count}, false, size_limit));
+    return count;
+}
+
+static enum fill_find read_up_to(struct fill_reader *reader, uint64_t *offset, uint64_t end) {
+    for (;;) {
+        struct span bytes;
+        uint64_t spooled;
+        enum fill_find found = fill_read(reader, *offset, &bytes, &spooled);
+        if (found != FILL_IN_MEMORY || *offset >= end)
+            return found;
+        bool is_right = true;
+        for (size_t i = 0; i < bytes.length && *offset < end; i++)
+            is_right &= bytes.data[i] == (char)((*offset)++ % 251);
+        assert_true(is_right);
+    }
+}
+
+static void count_fill(void *context, struct fill *fill) {
+    (void)fill;
+    ++*(size_t *)context;
+}
+
+static size_t registered_fills(void) {
+    size_t count = 0;
+    registry_survey(registry, &key, count_fill, &count);
+    return count;
+}
+
+TEST(an_unstored_fill_moves_at_its_slowest_readers_pace) {
+    struct fill *fill = streaming_fill();
+    struct fill_reader readers[3], late = {0};
+    uint64_t offsets[3] = {0}, seed = 1;
+    for (size_t i = 0; i < COUNT_OF(readers); i++)
+        join(fill, &readers[i]);
+    while (fill_inspect(fill).received < 4 * WINDOW_SIZE) {
+        feed_what_fits(fill, 1, random_below(&seed, 600 * KIB), 0);
+        uint64_t slowest = MIN(offsets[0], MIN(offsets[1], offsets[2]));
+        assert_true(fill_inspect(fill).received <= slowest + WINDOW_SIZE);
+        size_t i = random_below(&seed, COUNT_OF(readers));
+        assert_int_not_equal(
+            read_up_to(&readers[i], &offsets[i], offsets[i] + random_below(&seed, 500 * KIB)),
+            FILL_NEVER);
+    }
+    assert_int_equal(fill_inspect(fill).refusal, REASON_TOO_LARGE);
+    assert_false(fill_join(fill, &late, &main_seat.reactor, &main_seat.wake));
+    assert_int_equal(registered_fills(), 0);
+    assert_true(feed_add(fill, SPAN(""), true, 0));
+    for (size_t i = 0; i < COUNT_OF(readers); i++) {
+        assert_int_equal(read_up_to(&readers[i], &offsets[i], NO_LIMIT), FILL_AT_END);
+        assert_int_equal(offsets[i], fill_inspect(fill).received);
+        fill_leave(&readers[i]);
+    }
+    drop(fill);
+}
+
+TEST(a_reader_is_cut_off_after_holding_others_back_for_ten_seconds) {
+    struct fill *fill = streaming_fill();
+    struct fill_reader quick, stalled;
+    uint64_t quick_offset = 0, stalled_offset = 0;
+    join(fill, &quick);
+    join(fill, &stalled);
+    int64_t now = reactor_now(&main_seat.reactor);
+    assert_int_equal(feed_what_fits(fill, now, WINDOW_SIZE, 0), WINDOW_SIZE);
+    assert_int_equal(read_up_to(&quick, &quick_offset, NO_LIMIT), FILL_NOT_YET);
+
+    assert_int_equal(feed_look(fill, now).room, 0);
+    assert_int_equal(feed_look(fill, now + 10 * SECOND - 1).room, 0);
+    assert_int_equal(feed_look(fill, now + 10 * SECOND).room, WINDOW_SIZE);
+    assert_int_equal(read_up_to(&stalled, &stalled_offset, NO_LIMIT), FILL_NEVER);
+    fill_leave(&quick);
+    fill_leave(&stalled);
+    drop(fill);
+}
+
+TEST(a_reader_that_holds_nobody_back_may_stall) {
+    struct fill *fill = streaming_fill();
+    struct fill_reader alone;
+    uint64_t offset = 0;
+    join(fill, &alone);
+    int64_t now = reactor_now(&main_seat.reactor);
+    feed_what_fits(fill, now, WINDOW_SIZE, 0);
+    assert_int_equal(feed_look(fill, now).room, 0);
+    assert_int_equal(feed_look(fill, now + HOUR).room, 0);
+    assert_int_equal(read_up_to(&alone, &offset, NO_LIMIT), FILL_NOT_YET);
+    assert_int_equal(offset, WINDOW_SIZE);
+    fill_leave(&alone);
+    drop(fill);
+}
+
+static sem_t disk_gate;
+
+static void block_disk(struct job *job) {
+    (void)job;
+    sem_wait(&disk_gate);
+}
+
+TEST(a_slow_disk_holds_a_fill_up_for_five_seconds) {
+    static struct job blockers[64]; /* more than the pool has threads */
+    sem_init(&disk_gate, 0, 0);
+    for (size_t i = 0; i < COUNT_OF(blockers); i++) {
+        blockers[i] = (struct job){.work = block_disk};
+        assert_true(store_submit_write(store, &blockers[i]));
+    }
+    struct fill *fill = streaming_fill();
+    struct fill_reader reader;
+    uint64_t offset = 0;
+    join(fill, &reader);
+    feed_what_fits(fill, 1, WINDOW_SIZE, NO_LIMIT);
+    assert_int_equal(read_up_to(&reader, &offset, NO_LIMIT), FILL_NOT_YET);
+
+    assert_int_equal(feed_look(fill, 1).room, 0);
+    assert_true(feed_look(fill, 5 * SECOND).will_store);
+    assert_int_equal(feed_what_fits(fill, 1 + 5 * SECOND, WINDOW_SIZE, NO_LIMIT), WINDOW_SIZE);
+    assert_int_equal(fill_inspect(fill).refusal, REASON_DISK);
+    for (size_t i = 0; i < COUNT_OF(blockers); i++)
+        sem_post(&disk_gate);
+    assert_int_equal(read_up_to(&reader, &offset, NO_LIMIT), FILL_NOT_YET);
+    assert_int_equal(offset, 2 * WINDOW_SIZE);
+    fill_leave(&reader);
+    drop(fill);
+}
+
+TEST(a_claim_fails_if_a_fill_or_a_purge_has_passed_since_the_survey) {
+    size_t unused = 0;
+    struct survey before_fill = registry_survey(registry, &key, count_fill, &unused);
+    drop(streaming_fill());
+    struct survey before_purge = registry_survey(registry, &key, count_fill, &unused);
+    registry_doom(registry, &(struct ban){.selector = {SELECT_HOST, SPAN("origin.test")}}, false);
+    struct survey current = registry_survey(registry, &key, count_fill, &unused);
+
+    struct fill *fill = fill_new(registry_commons(registry), key.url, key.hash);
+    assert_false(registry_add(registry, fill, &before_fill));
+    assert_false(registry_add(registry, fill, &before_purge));
+    assert_true(registry_add(registry, fill, &current));
+    drop(fill);
+}
+
+static void block_writer(struct store_change *change) {
+    (void)change;
+    sem_wait(&disk_gate);
+}
+
+static uint64_t banned_before(struct span url) {
+    struct store_key other;
+    size_t unused = 0;
+    assert_true(store_key_make(&other, url));
+    return registry_survey(registry, &other, count_fill, &unused).banned_before;
+}
+
+TEST(a_removal_is_a_ban_until_its_commit_and_is_never_dropped) {
+    static struct store_change blocker = {
+        .action = STORE_COUNT, .selector.kind = SELECT_ALL, .done = block_writer};
+    static char long_url[16 * KIB] = URL;
+    memset(long_url + strlen(URL), 'a', sizeof long_url - strlen(URL));
+    struct removals *removals = removals_new(store, registry);
+    sem_init(&disk_gate, 0, 0);
+    store_submit(store, &blocker);
+    removals_drop(removals, &key, NULL, 9);
+    assert_int_equal(banned_before(key.url), 9);
+    assert_int_equal(banned_before(SPAN(URL "b")), 0);
+
+    struct store_key large;
+    assert_true(store_key_make(&large, (struct span){long_url, sizeof long_url}));
+    for (size_t i = 0; i < 2100; i++) /* more than the backlog holds */
+        removals_drop(removals, &large, NULL, 7);
+    assert_int_equal(banned_before(SPAN(URL "b")), 7);
+
+    sem_post(&disk_gate);
+    assert_eventually(banned_before(key.url) == 7);
+    removals_retry(removals);
+    store_stop(store);
+    removals_free(removals);
+}
+
+#define FEED_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        FEED_TEST(an_unstored_fill_moves_at_its_slowest_readers_pace),
+        FEED_TEST(a_reader_is_cut_off_after_holding_others_back_for_ten_seconds),
+        FEED_TEST(a_reader_that_holds_nobody_back_may_stall),
+        FEED_TEST(a_slow_disk_holds_a_fill_up_for_five_seconds),
+        FEED_TEST(a_claim_fails_if_a_fill_or_a_purge_has_passed_since_the_survey),
+        FEED_TEST(a_removal_is_a_ban_until_its_commit_and_is_never_dropped),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
