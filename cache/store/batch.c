@@ -186,6 +186,9 @@ void batch_erase_entry(struct batch *batch, struct span key, uint64_t place) {
 void batch_begin(struct batch *batch) {
     struct database *database = &batch->store->database;
     fault_zone_enter();
+    /* One reader that has lost the processor could make the file outgrow its ceiling for good. */
+    if (database->file_size > batch->store->space.ceiling / 2)
+        database_await_readers(database);
     space_allowances(&batch->store->space, batch->allowances);
     if (batch_check(batch, database->broken ? MDB_CORRUPTED : 0) &&
         batch_check(batch, mdb_txn_begin(database->env, NULL, 0, &batch->txn)) &&

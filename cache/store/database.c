@@ -8,10 +8,12 @@
 #include <unistd.h>
 
 #include "cache/store/fault.h"
+#include "core/clock.h"
 #include "core/log.h"
 
 /* The map is far larger than the file will be, since a full map refuses even deletions. */
 #define MAP_HEADROOM (256 * MIB)
+#define READER_PATIENCE SECOND
 
 bool database_error_is_damage(int error) {
     if (error == MDB_NOTFOUND || error == MDB_PANIC || error == MDB_READERS_FULL)
@@ -69,6 +71,28 @@ void database_measure(struct database *database) {
     uint64_t extent = database_extent(database);
     if (extent > database->file_size && ftruncate(file_of(database), (off_t)extent) == 0)
         database->file_size = extent;
+}
+
+/* LMDB tells of its readers only in lines of text, each of which ends in a transaction or "-". */
+static int note_reader(const char *line, void *oldest) {
+    const char *last_word = strrchr(line, ' ');
+    struct span rest = span_of(last_word ? last_word + 1 : line);
+    uint64_t transaction;
+    if (span_to_number(span_cut(&rest, '\n'), &transaction))
+        *(uint64_t *)oldest = MIN(*(uint64_t *)oldest, transaction);
+    return 0;
+}
+
+void database_await_readers(const struct database *database) {
+    MDB_envinfo info;
+    mdb_env_info(database->env, &info);
+    for (int64_t deadline = clock_steady() + READER_PATIENCE; clock_steady() < deadline;) {
+        uint64_t oldest = UINT64_MAX;
+        mdb_reader_list(database->env, note_reader, &oldest);
+        if (oldest >= info.me_last_txnid)
+            return;
+        usleep(200);
+    }
 }
 
 static int read_state(struct database *database, MDB_txn *txn, struct state_record *state) {

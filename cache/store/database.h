@@ -53,6 +53,10 @@ int database_allocate(struct database *database, uint64_t size);
 /* Due after each commit. */
 void database_measure(struct database *database);
 
+/* Waits, for a moment at most, until no reader sees an earlier commit than the last. Such a reader
+ * keeps every page that has been freed since from being used again. */
+void database_await_readers(const struct database *database);
+
 /* Runs `read` with a cursor in a new read transaction, and notes its error. It blocks. */
 int database_read(struct database *database, MDB_dbi table,
                   int (*read)(void *context, MDB_cursor *cursor), void *context);

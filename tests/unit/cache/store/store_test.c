@@ -211,6 +211,30 @@ TEST(a_growing_spool_is_readable_and_an_open_body_outlives_its_entry) {
     free(body);
 }
 
+static void *put_many(void *unused) {
+    for (size_t i = 1; i < 200; i++)
+        put(url_of(i), 20000);
+    return unused;
+}
+
+TEST(a_reader_that_is_held_up_does_not_inflate_the_database) {
+    rig_reopen(MIB);
+    put(url_of(0), 10);
+    struct store_key key;
+    struct entry entry;
+    struct span body;
+    pthread_t thread;
+    assert_true(store_key_make(&key, span_of(url_of(0))));
+    struct store_query query = {.key = &key, .warmed = true};
+    assert_int_equal(store_find(main_seat.reader, &query, &entry, &body), STORE_FOUND);
+    pthread_create(&thread, NULL, put_many, NULL);
+    usleep(200000); /* the hold-up */
+    assert_true(is_body(entry.body_serial, 0, body));
+    store_finish(main_seat.reader);
+    pthread_join(thread, NULL);
+    assert_in_range(figures().disk_bytes, 0, MIB * 3 / 4);
+}
+
 TEST(after_a_restart_entries_are_cold_until_a_worker_has_read_them) {
     put(url_of(0), 10);
     rig_reopen(32 * MIB);
@@ -239,7 +263,7 @@ static void *read_while_churning(void *argument) {
 
 TEST(readers_see_no_wrong_byte_while_entries_come_and_go) {
     rig_reopen(2 * MIB);
-    struct seat seats[RIG_REACTORS - 1];
+    static struct seat seats[RIG_REACTORS - 1];
     pthread_t threads[COUNT_OF(seats)];
     churning = true;
     for (size_t i = 0; i < COUNT_OF(seats); i++) {
@@ -273,6 +297,7 @@ int main(void) {
         RIG_TEST(a_walk_resumes_behind_an_entry_that_has_gone),
         RIG_TEST(a_long_purge_lets_later_changes_by_and_spares_later_fetches),
         RIG_TEST(a_growing_spool_is_readable_and_an_open_body_outlives_its_entry),
+        RIG_TEST(a_reader_that_is_held_up_does_not_inflate_the_database),
         RIG_TEST(after_a_restart_entries_are_cold_until_a_worker_has_read_them),
         RIG_TEST(readers_see_no_wrong_byte_while_entries_come_and_go),
     };
