@@ -150,6 +150,7 @@ liblarder_a_SOURCES += \
 	conf/host_list.h \
 	conf/ini_file.c \
 	conf/ini_file.h \
+	conf/log_format.h \
 	conf/port_list.c \
 	conf/port_list.h \
 	conf/quantity.c \
@@ -264,10 +265,16 @@ liblarder_a_SOURCES += \
 # proxy/admin/
 liblarder_a_SOURCES += \
 	proxy/admin/admin.h \
+	proxy/admin/events.c \
+	proxy/admin/events.h \
+	proxy/admin/figures.c \
+	proxy/admin/figures.h \
 	proxy/admin/guard.c \
 	proxy/admin/guard.h \
 	proxy/admin/json.c \
 	proxy/admin/json.h \
+	proxy/admin/metrics.c \
+	proxy/admin/metrics.h \
 	proxy/admin/objects.c \
 	proxy/admin/objects.h \
 	proxy/admin/purging.c \
@@ -300,6 +307,8 @@ liblarder_a_SOURCES += \
 	proxy/client/access_log.h \
 	proxy/client/answer.c \
 	proxy/client/answer.h \
+	proxy/client/broadcast.c \
+	proxy/client/broadcast.h \
 	proxy/client/connection.c \
 	proxy/client/connection.h \
 	proxy/client/delivery.c \
@@ -309,6 +318,8 @@ liblarder_a_SOURCES += \
 	proxy/client/exchange.h \
 	proxy/client/intake.c \
 	proxy/client/intake.h \
+	proxy/client/log_line.c \
+	proxy/client/log_line.h \
 	proxy/client/reception.c \
 	proxy/client/reception.h \
 	proxy/client/record.h \
@@ -316,8 +327,11 @@ liblarder_a_SOURCES += \
 	proxy/client/reply.h \
 	proxy/client/request.c \
 	proxy/client/request.h \
+	proxy/client/stopwatch.h \
 	proxy/client/tally.c \
 	proxy/client/tally.h \
+	proxy/client/top_hosts.c \
+	proxy/client/top_hosts.h \
 	proxy/client/traffic.h \
 	$(END)
 

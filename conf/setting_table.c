@@ -24,6 +24,9 @@ const struct setting setting_table[] = {
     {ROW("access-log", path, access_log), .preset = "-", .may_be_off = true,
      .help = "The file that gets a line for each request: - is standard output, and off is "
              "none. Diagnostics go to standard error."},
+    {ROW("access-log-format", log_format, access_log_format), .preset = "squid",
+     .help = "The form of those lines: Squid's, Apache's combined, or JSON, which adds why a "
+             "request missed and its time in each stage."},
 
     {ROW("admin-listen", listeners, admin_listen), .heading = "Admin port",
      .preset = "127.0.0.1:3129", .port = 3129, .may_be_off = true, .needs_restart = true,

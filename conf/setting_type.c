@@ -5,6 +5,7 @@
 #include "conf/address_list.h"
 #include "conf/endpoints.h"
 #include "conf/host_list.h"
+#include "conf/log_format.h"
 #include "conf/port_list.h"
 #include "conf/quantity.h"
 #include "conf/spelling.h"
@@ -32,6 +33,30 @@ const struct setting_type setting_switch = {
     .size = sizeof(bool),
     .read = read_switch,
     .write = write_switch,
+};
+
+static const char *const log_formats[] = {
+    [LOG_FORMAT_SQUID] = "squid", [LOG_FORMAT_COMBINED] = "combined", [LOG_FORMAT_JSON] = "json"};
+
+static const char *read_log_format(void *field, const struct setting_input *input) {
+    for (size_t i = 0; i < COUNT_OF(log_formats); i++) {
+        if (spelling_matches(input->rule.text, log_formats[i])) {
+            *(enum log_format *)field = (enum log_format)i;
+            return NULL;
+        }
+    }
+    return "is not squid, combined or json";
+}
+
+static void write_log_format(const void *field, struct buffer *out) {
+    buffer_add_text(out, log_formats[*(const enum log_format *)field]);
+}
+
+const struct setting_type setting_log_format = {
+    .placeholder = "squid|combined|json",
+    .size = sizeof(enum log_format),
+    .read = read_log_format,
+    .write = write_log_format,
 };
 
 static const char *read_quantity(enum quantity kind, const struct setting_input *input,

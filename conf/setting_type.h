@@ -45,16 +45,17 @@ struct setting_type {
     bool (*is_filler)(struct span line, struct span word); /* words to skip in a list file */
 };
 
-extern const struct setting_type setting_switch;    /* bool */
-extern const struct setting_type setting_count;     /* unsigned */
-extern const struct setting_type setting_size;      /* uint64_t */
-extern const struct setting_type setting_time;      /* int64_t */
-extern const struct setting_type setting_name;      /* char *: fit for Via and Cache-Status */
-extern const struct setting_type setting_path;      /* char * */
-extern const struct setting_type setting_listeners; /* struct endpoints; port 0 is any port */
-extern const struct setting_type setting_servers;   /* struct endpoints */
-extern const struct setting_type setting_ports;     /* struct port_list */
-extern const struct setting_type setting_addresses; /* struct address_list * */
-extern const struct setting_type setting_hosts;     /* struct host_list * */
+extern const struct setting_type setting_switch;     /* bool */
+extern const struct setting_type setting_log_format; /* enum log_format */
+extern const struct setting_type setting_count;      /* unsigned */
+extern const struct setting_type setting_size;       /* uint64_t */
+extern const struct setting_type setting_time;       /* int64_t */
+extern const struct setting_type setting_name;       /* char *: fit for Via and Cache-Status */
+extern const struct setting_type setting_path;       /* char * */
+extern const struct setting_type setting_listeners;  /* struct endpoints; port 0 is any port */
+extern const struct setting_type setting_servers;    /* struct endpoints */
+extern const struct setting_type setting_ports;      /* struct port_list */
+extern const struct setting_type setting_addresses;  /* struct address_list * */
+extern const struct setting_type setting_hosts;      /* struct host_list * */
 
 #endif

@@ -7,6 +7,7 @@
 #include "conf/address_list.h"
 #include "conf/endpoints.h"
 #include "conf/host_list.h"
+#include "conf/log_format.h"
 #include "conf/port_list.h"
 #include "core/buffer.h"
 
@@ -16,6 +17,7 @@ struct settings {
     char *name;
     unsigned threads;
     char *access_log; /* "-" is standard output */
+    enum log_format access_log_format;
 
     struct endpoints admin_listen; /* empty when off */
     char *admin_token_file;

@@ -26,16 +26,23 @@ struct logger {
     _Atomic uint64_t dropped;
 };
 
+static _Atomic uint64_t dropped_by_all;
+
 static void close_unless_standard(int fd) {
     if (fd > STDERR_FILENO)
         close(fd);
+}
+
+void logger_count_dropped(struct logger *logger, uint64_t count) {
+    logger->dropped += count;
+    dropped_by_all += count;
 }
 
 static void count_dropped(struct logger *logger, struct span lines) {
     uint64_t count = 0;
     for (; lines.length; span_cut(&lines, '\n'))
         count++;
-    logger->dropped += count;
+    logger_count_dropped(logger, count);
 }
 
 /* The only place where the thread can be cancelled. */
@@ -147,4 +154,8 @@ void logger_switch(struct logger *logger, int fd) {
 
 uint64_t logger_dropped(struct logger *logger) {
     return logger->dropped;
+}
+
+uint64_t logger_dropped_by_all(void) {
+    return dropped_by_all;
 }

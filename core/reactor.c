@@ -52,10 +52,14 @@ void reactor_free(struct reactor *reactor) {
     free(reactor->scratch);
 }
 
-int64_t reactor_now(struct reactor *reactor) {
+int64_t reactor_now_in_microseconds(struct reactor *reactor) {
     if (!counter_get(&reactor->awake_since))
         counter_set(&reactor->awake_since, (uint64_t)clock_microseconds(CLOCK_MONOTONIC));
-    return (int64_t)(counter_get(&reactor->awake_since) / 1000);
+    return (int64_t)counter_get(&reactor->awake_since);
+}
+
+int64_t reactor_now(struct reactor *reactor) {
+    return reactor_now_in_microseconds(reactor) / 1000;
 }
 
 void reactor_note(struct reactor *reactor, const char *activity) {

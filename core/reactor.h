@@ -46,6 +46,7 @@ void reactor_drain(struct reactor *reactor);
 
 /* The steady time at which this pass of the loop began. */
 int64_t reactor_now(struct reactor *reactor);
+int64_t reactor_now_in_microseconds(struct reactor *reactor);
 /* Says what is running, for the watchdog. Call it first in every libevent callback. */
 void reactor_note(struct reactor *reactor, const char *activity);
 

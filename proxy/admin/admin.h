@@ -4,10 +4,12 @@
 
 #include "proxy/client/desk.h"
 
-/* Unchanged while the reactors run. Of other reactors' desks, only the counters may be read. */
+/* Unchanged while the reactors run. Of other reactors' desks, only the traffic and the
+ * counters may be read. */
 struct overview {
     struct cache *cache;
     struct workers *workers;
+    struct broadcast *broadcast;
     struct desk **desks;
     size_t desk_count;
     int64_t started; /* on the steady clock */

@@ -59,9 +59,14 @@ static bool has_token(const struct http_head *request, struct span token) {
            CRYPTO_memcmp(offered.data, token.data, token.length) == 0;
 }
 
+bool guard_admits(const struct errand *errand) {
+    const char *token = errand->options->admin_token;
+    return token ? has_token(errand->request, span_of(token)) : has_own_host(errand);
+}
+
 bool guard_caller(struct errand *errand, bool is_public) {
     const char *token = errand->options->admin_token;
-    if (token ? is_public || has_token(errand->request, span_of(token)) : has_own_host(errand))
+    if ((token && is_public) || guard_admits(errand))
         return true;
     if (!token) {
         json_refuse(errand, 403, "without a token, Host must be localhost or this port's address");

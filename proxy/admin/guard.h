@@ -5,12 +5,14 @@
 
 #include "proxy/client/desk.h"
 
+/* Whether the request has the token, or where none is set, a Host that is this port's own. */
+bool guard_admits(const struct errand *errand);
+
 /* Both answer the errand if they return false. */
 
 /* Refuses what another site's page has sent. */
 bool guard_site(struct errand *errand);
-/* Wants the token, or where none is set, a Host that is this port's own. With a token set, what
- * `is_public` needs neither. */
+/* Refuses what guard_admits does not admit, unless a token is set and the route `is_public`. */
 bool guard_caller(struct errand *errand, bool is_public);
 
 #endif

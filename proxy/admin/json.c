@@ -21,8 +21,8 @@ static int add_to_buffer(const char *text, size_t length, void *buffer) {
 enum step json_answer(struct errand *errand, int status, json_t *value) {
     errand->status = status;
     errand->content_type = "application/json";
-    errand->body.failed |=
-        !value || json_dump_callback(value, add_to_buffer, &errand->body, 0) != 0;
+    errand->body.failed |= !value || json_dump_callback(value, add_to_buffer, &errand->body,
+                                                        JSON_REAL_PRECISION(15)) != 0;
     buffer_add_byte(&errand->body, '\n');
     json_decref(value);
     return STEP_DONE;

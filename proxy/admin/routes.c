@@ -1,7 +1,9 @@
 #include "proxy/admin/routes.h"
 
+#include "proxy/admin/events.h"
 #include "proxy/admin/guard.h"
 #include "proxy/admin/json.h"
+#include "proxy/admin/metrics.h"
 #include "proxy/admin/objects.h"
 #include "proxy/admin/purging.h"
 #include "proxy/admin/stats.h"
@@ -34,6 +36,8 @@ static enum step serve_health(struct admin *admin, struct errand *errand, struct
 
 static const struct admin_route routes[] = {
     {"/healthz", HTTP_GET, ON_ADMIN_PORT | ON_PROXY_PORT | PUBLIC, 0, serve_health},
+    {"/metrics", HTTP_GET, ON_ADMIN_PORT, 0, metrics_serve},
+    {"/api/events", HTTP_GET, ON_ADMIN_PORT, 0, events_serve},
     {"/api/explain", HTTP_GET, ON_ADMIN_PORT, PARAMETER_BIT(URL), objects_explain},
     {"/api/objects", HTTP_GET, ON_ADMIN_PORT,
      PREFIX_OR_HOST | PARAMETER_BIT(LIMIT) | PARAMETER_BIT(AFTER), objects_list},

@@ -1,87 +1,115 @@
 #include "proxy/admin/stats.h"
 
-#include "core/clock.h"
+#include <stdlib.h>
+
+#include "proxy/admin/figures.h"
 #include "proxy/admin/json.h"
 
-/* These return non-zero if memory ran out, as Jansson does. */
+#define SHOWN_HOST_LIMIT 20
 
-static int set_number(json_t *object, const char *name, uint64_t number) {
-    return json_object_set_new(object, name, json_integer((json_int_t)number));
+/* Memory running out anywhere leaves the object NULL, which Jansson passes upward. */
+static void set(json_t **object, const char *key, json_t *value) {
+    if (json_object_set_new(*object, key, value) == 0)
+        return;
+    json_decref(*object);
+    *object = NULL;
 }
 
-static int add_traffic(json_t *stats, const struct overview *overview) {
-    static const char *const names[] = {
-#define X(id, name, help) name,
-        TRAFFIC_COUNTERS(X)
-#undef X
-    };
-    int failed = 0;
-    for (size_t which = 0; which < TRAFFIC_COUNTER_COUNT; which++) {
-        uint64_t sum = 0;
-        for (size_t i = 0; i < overview->desk_count; i++)
-            sum += counter_get(&overview->desks[i]->traffic.counts[which]);
-        failed |= set_number(stats, names[which], sum);
-    }
-    return failed;
+static void append(json_t **array, json_t *value) {
+    if (json_array_append_new(*array, value) == 0)
+        return;
+    json_decref(*array);
+    *array = NULL;
 }
 
-static int add_reasons(json_t *stats, const struct overview *overview) {
-    json_t *reasons = json_object();
-    int failed = 0;
+static void set_figure(void *object, const struct figure *figure) {
+    set(object, figure->key,
+        figure->kind == FIGURE_TIME_SPENT ? json_real((double)figure->value / 1e6)
+                                          : json_integer((json_int_t)figure->value));
+}
+
+static void add_reasons(json_t **stats, const struct overview *overview) {
+    json_t *counts = json_object(), *explanations = json_object();
     for (enum reason reason = REASON_NONE + 1; reason < REASON_COUNT; reason++) {
-        uint64_t sum = 0;
-        for (size_t i = 0; i < overview->desk_count; i++)
-            sum += counter_get(&overview->desks[i]->traffic.reasons[reason]);
-        failed |= set_number(reasons, reason_name(reason), sum);
+        set(&counts, reason_name(reason),
+            json_integer((json_int_t)figure_of_reason(overview, reason)));
+        set(&explanations, reason_name(reason), json_string(reason_explanation(reason)));
     }
-    return failed | json_object_set_new(stats, "miss_reasons", reasons);
+    set(stats, "miss_reasons", counts);
+    set(stats, "reason_explanations", explanations);
 }
 
-static int add_reactors(json_t *stats, const struct overview *overview) {
+static json_t *list_reactors(const struct overview *overview) {
     json_t *reactors = json_array();
-    uint64_t connections = 0;
-    int failed = 0;
     for (size_t i = 0; i < overview->desk_count; i++) {
-        const struct desk *desk = overview->desks[i];
-        size_t count = desk->connection_count;
         json_t *reactor = json_object();
-        connections += count;
-        failed |=
-            set_number(reactor, "requests", counter_get(&desk->traffic.counts[TRAFFIC_REQUESTS]));
-        failed |= set_number(reactor, "connections", count);
-        failed |= json_array_append_new(reactors, reactor);
+        for (size_t which = 0; which < REACTOR_FIGURE_COUNT; which++) {
+            struct figure figure = figure_of_reactor(overview->desks[i], which);
+            set_figure(&reactor, &figure);
+        }
+        append(&reactors, reactor);
     }
-    failed |= set_number(stats, "connections", connections);
-    return failed | json_object_set_new(stats, "reactors", reactors);
+    return reactors;
 }
 
-static int add_cache(json_t *stats, struct cache *cache) {
-    struct store_figures store;
-    store_figures(cache->store, &store);
-    const struct {
-        const char *name;
-        uint64_t value;
-    } figures[] = {
-        {"objects", store.objects},       {"bytes", store.bytes},
-        {"disk_bytes", store.disk_bytes}, {"capacity", store.capacity},
-        {"stored", store.stored},         {"evicted", store.evicted},
-        {"damaged", store.damaged},       {"write_failures", store.write_failures},
-        {"cold_reads", store.cold_reads}, {"fills", registry_commons(cache->registry)->count},
-        {"waiting", cache->waiting},
-    };
-    int failed = 0;
-    for (size_t i = 0; i < COUNT_OF(figures); i++)
-        failed |= set_number(stats, figures[i].name, figures[i].value);
-    return failed;
+static int by_name(const void *a, const void *b) {
+    return strcmp(((const struct host_total *)a)->name, ((const struct host_total *)b)->name);
+}
+
+static int busiest_first(const void *a, const void *b) {
+    uint64_t first = ((const struct host_total *)a)->figures[HOST_REQUESTS];
+    uint64_t second = ((const struct host_total *)b)->figures[HOST_REQUESTS];
+    return first == second ? by_name(a, b) : (first < second) - (first > second);
+}
+
+/* Adds up the totals that have one name, and puts the busiest first. Returns how many are left. */
+static size_t merge_hosts(struct host_total *totals, size_t count) {
+    qsort(totals, count, sizeof *totals, by_name);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!kept || by_name(&totals[kept - 1], &totals[i]) != 0)
+            memmove(&totals[kept++], &totals[i], sizeof *totals);
+        else
+            for (size_t figure = 0; figure < HOST_FIGURE_COUNT; figure++)
+                totals[kept - 1].figures[figure] += totals[i].figures[figure];
+    }
+    qsort(totals, kept, sizeof *totals, busiest_first);
+    return kept;
+}
+
+static json_t *describe_host(const struct host_total *total) {
+    json_t *host = json_pack("{s:o}", "host", json_from_bytes(span_of(total->name)));
+#define X(id, name) set(&host, name, json_integer((json_int_t)total->figures[HOST_##id]));
+    HOST_FIGURES(X)
+#undef X
+    return host;
+}
+
+static json_t *list_top_hosts(const struct overview *overview) {
+    struct host_total *totals = malloc(2 * TOP_HOSTS_LIMIT * sizeof *totals);
+    if (!totals)
+        return NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < overview->desk_count; i++) {
+        count = MIN(count, TOP_HOSTS_LIMIT);
+        count += top_hosts_read(&overview->desks[i]->traffic.hosts, totals + count);
+        count = merge_hosts(totals, count);
+    }
+    json_t *hosts = json_array();
+    for (size_t i = 0; i < MIN(count, SHOWN_HOST_LIMIT); i++)
+        append(&hosts, describe_host(&totals[i]));
+    free(totals);
+    return hosts;
 }
 
 enum step stats_serve(struct admin *admin, struct errand *errand, struct query *query) {
     (void)query;
     const struct overview *overview = admin->overview;
-    json_t *stats = json_object();
-    errand->body.failed =
-        set_number(stats, "uptime", (uint64_t)((clock_steady() - overview->started) / SECOND)) ||
-        add_traffic(stats, overview) || add_cache(stats, overview->cache) ||
-        add_reactors(stats, overview) || add_reasons(stats, overview);
+    json_t *stats = json_pack("{s:o,s:s}", "name", json_from_bytes(errand->options->upstream.name),
+                              "version", PACKAGE_VERSION);
+    figures_visit(overview, set_figure, &stats);
+    set(&stats, "reactors", list_reactors(overview));
+    set(&stats, "top_hosts", list_top_hosts(overview));
+    add_reasons(&stats, overview);
     return json_answer(errand, 200, stats);
 }

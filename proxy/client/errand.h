@@ -26,6 +26,10 @@ struct errand {
     enum step (*resume)(struct errand *errand);
     void (*finish)(struct errand *errand);
     void *state;
+
+    /* For an answer that goes on. Once `body` has been sent, `resume` runs, and again at each wake:
+     * it adds to the emptied `body`, and returns STEP_DONE to end. `options` follows reloads. */
+    bool is_stream;
 };
 
 #endif

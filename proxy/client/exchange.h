@@ -13,6 +13,7 @@ enum request_stage {
     REQUEST_READ_HEAD,
     REQUEST_AUTHORIZE,
     REQUEST_ERRAND,
+    REQUEST_STREAM, /* an errand whose answer goes on */
     REQUEST_LOOKUP,
     REQUEST_AWAIT_FETCH,
     REQUEST_FALL_BACK, /* the origin has failed: is there something stale that will do? */
@@ -45,6 +46,7 @@ struct reply {
 
 struct request {
     struct buffer url_text, spare_output; /* kept from one request to the next */
+    struct stopwatch stopwatch;           /* here, so that it need not be cleared */
 
     enum request_stage stage;
     struct connection *connection;
@@ -54,7 +56,6 @@ struct request {
     struct lease *lease;
     struct timer timer;
     struct timer hang_up_timer;
-    int64_t began;
     uint64_t sent_before, sent_counted;
 
     struct http_parse parse;
@@ -101,6 +102,14 @@ static inline enum step request_await_client(struct request *request, bool has_p
     if (has_progressed || !timer_is_running(&request->timer))
         timer_start(&request->timer, request->options->upstream.transfer_timeout);
     return STEP_WAIT;
+}
+
+/* What the sentence of a failure calls it. */
+static inline struct span request_destination(const struct request *request) {
+    enum cause cause = request->failure.cause;
+    bool is_about_name =
+        cause == CAUSE_NAME_NOT_FOUND || cause == CAUSE_DNS_FAILED || cause == CAUSE_DNS_TIMEOUT;
+    return is_about_name ? request->url.host : request->url.authority;
 }
 
 static inline struct route request_route(const struct request *request) {

@@ -64,12 +64,13 @@ static void close_expired(struct expiry *place) {
     connection_close(OWNER_OF(place, struct connection, place));
 }
 
-void reception_open(struct desk *desk, struct logger *access_logger) {
+void reception_open(struct desk *desk, struct broadcast *broadcast) {
     expiry_queue_init(&desk->unused, desk->reactor, desk->options->head_timeout, close_expired);
     expiry_queue_init(&desk->idle, desk->reactor, desk->options->idle_timeout, close_expired);
     expiry_queue_init(&desk->lingering, desk->reactor, LINGER_SILENCE, close_expired);
     list_init(&desk->busy);
-    access_log_init(&desk->log, desk->reactor, access_logger);
+    access_log_init(&desk->log, desk->reactor, broadcast);
+    top_hosts_init(&desk->traffic.hosts);
 }
 
 /* One last look, which serves a request that has just arrived and closes the connection if none

@@ -6,7 +6,7 @@
 #include "proxy/client/desk.h"
 
 /* For a desk whose fields down to `serve_context` are set. It takes over the lease. */
-void reception_open(struct desk *desk, struct logger *access_logger);
+void reception_open(struct desk *desk, struct broadcast *broadcast);
 /* Closes the idle connections, and the others as their requests end. */
 void reception_drain(struct desk *desk);
 /* Ends every connection now. No socket may be on its way. */

@@ -124,7 +124,7 @@ void reply_from_cache(struct request *request) {
     http_write_via(out, source->entry.flags & ENTRY_ARRIVED_AS_1_0, name_of(request));
     write_cache_status(out, request, delivery->status);
     finish_head(request, delivery->status, delivery->length, delivery->has_body);
-    if (request->desk->log.logger)
+    if (access_log_is_read(&request->desk->log))
         note_content_type(request, stored_content_type(source->entry.head));
 }
 
@@ -180,7 +180,12 @@ void reply_with_errand(struct request *request) {
     const struct errand *errand = &request->errand;
     begin_own_head(request, errand->status, errand->content_type);
     buffer_add(&request->wire->output, buffer_span(&errand->fields));
-    finish_own_response(request, errand->status, &errand->body);
+    request->reply.closes |= errand->is_stream;
+    if (errand->is_stream)
+        finish_head(request, errand->status, HTTP_UNKNOWN_LENGTH,
+                    request->head->method != HTTP_HEAD);
+    else
+        finish_own_response(request, errand->status, &errand->body);
 }
 
 static void write_html_page(struct buffer *page, int status, struct span sentence,
@@ -205,9 +210,7 @@ void reply_with_failure(struct request *request) {
     bool is_html =
         request->head && span_contains(http_value(request->head, HTTP_ACCEPT), SPAN("text/html"));
     struct buffer *out = &request->wire->output, sentence = {0}, page = {0};
-    bool is_about_name = failure->cause == CAUSE_NAME_NOT_FOUND ||
-                         failure->cause == CAUSE_DNS_FAILED || failure->cause == CAUSE_DNS_TIMEOUT;
-    failure_write(&sentence, failure, is_about_name ? request->url.host : request->url.authority);
+    failure_write(&sentence, failure, request_destination(request));
     if (is_html)
         write_html_page(&page, status, buffer_span(&sentence), name_of(request));
     else

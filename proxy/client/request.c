@@ -22,7 +22,41 @@ static enum step run_errand(struct request *request) {
         return request_fail_for_memory(request);
     reply_with_errand(request);
     request->reply.closes |= request->head->method == HTTP_CONNECT;
-    return request_enter(request, REQUEST_FLUSH);
+    bool goes_on = errand->is_stream && request->head->method != HTTP_HEAD;
+    return request_enter(request, goes_on ? REQUEST_STREAM : REQUEST_FLUSH);
+}
+
+/* A stream may last for months, and would keep its configuration in memory as long. */
+static void follow_reload(struct request *request) {
+    struct lease *held = request->lease;
+    request->lease = lease_hold(request->desk->lease);
+    request->options = request->errand.options = request->desk->options;
+    lease_release(held);
+}
+
+static enum step run_stream(struct request *request) {
+    struct errand *errand = &request->errand;
+    struct wire *wire = request->wire;
+    if (wire->stream.peer_has_shut)
+        return request_fail(request, CAUSE_CLIENT_GONE);
+    follow_reload(request);
+    uint64_t sent = wire->sent;
+    enum io outcome = wire_flush(wire);
+    if (outcome == IO_DONE) {
+        timer_stop(&request->timer);
+        bool is_over = !buffer_length(&errand->body) && errand->resume(errand) == STEP_DONE;
+        if (errand->body.failed)
+            return request_fail_for_memory(request);
+        if (!is_over && !buffer_length(&errand->body))
+            return STEP_WAIT;
+        outcome = wire_send_all(wire, buffer_span(&errand->body), is_over);
+        buffer_clear(&errand->body);
+        if (is_over)
+            return request_enter(request, REQUEST_FLUSH);
+        reactor_schedule(request->desk->reactor, errand->wake);
+    }
+    return outcome == IO_FAILED ? request_fail(request, CAUSE_CLIENT_GONE)
+                                : request_await_client(request, wire->sent != sent);
 }
 
 static enum step run_tunnel(struct request *request) {
@@ -76,6 +110,7 @@ static const struct {
     [REQUEST_READ_HEAD] = {"read-head", intake_read_head},
     [REQUEST_AUTHORIZE] = {"authorize", intake_authorize},
     [REQUEST_ERRAND] = {"errand", run_errand},
+    [REQUEST_STREAM] = {"errand", run_stream},
     [REQUEST_LOOKUP] = {"lookup", answer_look_up},
     [REQUEST_AWAIT_FETCH] = {"await-fetch", answer_await_fetch},
     [REQUEST_FALL_BACK] = {"lookup", answer_fall_back},
@@ -116,7 +151,8 @@ static struct request *begin(struct connection *connection) {
     request->wire = &connection->wire;
     request->options = desk->options;
     request->lease = lease_hold(desk->lease);
-    request->began = reactor_now(desk->reactor);
+    stopwatch_start(&request->stopwatch, reactor_now_in_microseconds(desk->reactor),
+                    access_log_shows_stages(&desk->log));
     request->sent_before = request->sent_counted = connection->wire.sent;
     timer_init(&request->timer, desk->reactor, &connection->task);
     timer_init(&request->hang_up_timer, desk->reactor, &connection->task);
@@ -144,6 +180,7 @@ void request_free_spare(struct desk *desk) {
 }
 
 static void end(struct request *request) {
+    stopwatch_lap(&request->stopwatch, stages[request->stage].name);
     tally_end(request);
     timer_stop(&request->timer);
     timer_stop(&request->hang_up_timer);
@@ -210,6 +247,8 @@ void request_run(struct connection *connection) {
         if (step == STEP_WAIT && client_has_left(request))
             step = request_fail(request, CAUSE_CLIENT_GONE);
         failure_locate(&request->failure, name);
+        if (request->stopwatch.takes_laps && stages[request->stage].name != name)
+            stopwatch_lap(&request->stopwatch, name);
     }
     if (step == STEP_DONE) {
         conclude(connection, sequel_of(request));

@@ -65,6 +65,18 @@ static enum result result_of(const struct request *request) {
     return had_copy && request->fetched ? RESULT_TCP_REFRESH_MODIFIED : RESULT_TCP_MISS;
 }
 
+static enum outcome outcome_of(const struct request *request) {
+    if (is_hit(request))
+        return OUTCOME_HIT;
+    if (is_denied(request))
+        return OUTCOME_DENIED;
+    if (request->tunnel)
+        return OUTCOME_TUNNEL;
+    if (request->provenance == FROM_CACHE_CONFIRMED)
+        return OUTCOME_REVALIDATED;
+    return miss_reason(request) ? OUTCOME_MISS : OUTCOME_NONE;
+}
+
 static void note_late_refusal(struct request *request) {
     struct fill *fill = request->lookup.source.reader.fill;
     if (request->provenance != FROM_ORIGIN || request->refusal || !fill)
@@ -81,11 +93,19 @@ static struct span loggable_url(const struct request *request) {
     return span_starts_with(request->head->target, SPAN("/")) ? request->head->target : SPAN("");
 }
 
-void tally_end(struct request *request) {
-    if (!request->is_counted)
+static void count_host(struct request *request, enum outcome outcome) {
+    if (outcome == OUTCOME_DENIED || outcome == OUTCOME_NONE)
         return;
-    tally_bytes(request);
-    note_late_refusal(request);
+    uint64_t bytes = request->wire->sent - request->sent_before;
+    bool is_from_cache = outcome == OUTCOME_HIT || outcome == OUTCOME_REVALIDATED;
+    top_hosts_add(&request->desk->traffic.hosts, request->url.host,
+                  (uint64_t[]){[HOST_REQUESTS] = 1,
+                               [HOST_HITS] = outcome == OUTCOME_HIT,
+                               [HOST_BYTES] = bytes,
+                               [HOST_BYTES_FROM_CACHE] = is_from_cache ? bytes : 0});
+}
+
+static void write_record(struct request *request, enum outcome outcome, int64_t microseconds) {
     const struct reply *reply = &request->reply;
     struct record record = {
         .request = request->head,
@@ -93,13 +113,29 @@ void tally_end(struct request *request) {
         .client = &request->connection->client,
         .peer = &request->peer,
         .result = result_of(request),
+        .outcome = outcome,
         .reason = miss_reason(request),
         .failure = &request->failure,
+        .destination = request_destination(request),
         .is_cut_short = request->is_cut_short,
         .status = reply->status,
         .content_type = {reply->content_type, reply->content_type_length},
         .bytes = request->wire->sent - request->sent_before,
-        .elapsed = reactor_now(request->desk->reactor) - request->began,
+        .microseconds = microseconds,
+        .stopwatch = &request->stopwatch,
     };
     access_log_write(&request->desk->log, &record);
+}
+
+void tally_end(struct request *request) {
+    if (!request->is_counted)
+        return;
+    tally_bytes(request);
+    note_late_refusal(request);
+    enum outcome outcome = outcome_of(request);
+    int64_t microseconds = stopwatch_total(&request->stopwatch);
+    traffic_time(&request->desk->traffic, outcome, microseconds);
+    count_host(request, outcome);
+    if (access_log_is_read(&request->desk->log))
+        write_record(request, outcome, microseconds);
 }

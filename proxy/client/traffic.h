@@ -1,9 +1,10 @@
-/* What one reactor counts of the requests on the proxy port. /api/stats comes from this table. */
+/* What one reactor counts of the requests on the proxy port. /api/stats and /metrics come from
+ * this table. */
 #ifndef PROXY_CLIENT_TRAFFIC_H
 #define PROXY_CLIENT_TRAFFIC_H
 
-#include "cache/reason.h"
-#include "core/counter.h"
+#include "proxy/client/record.h"
+#include "proxy/client/top_hosts.h"
 
 #define TRAFFIC_COUNTERS(X)                                                                        \
     X(REQUESTS, "requests", "Requests received.")                                                  \
@@ -25,14 +26,36 @@ enum traffic_counter {
         TRAFFIC_COUNTER_COUNT
 };
 
+/* The longest time in each bucket, in microseconds. One more bucket takes the rest. */
+static const int64_t latency_bounds[] = {100,     250,     500,     1000,     2500,     5000,
+                                         10000,   25000,   50000,   100000,   250000,   500000,
+                                         1000000, 2500000, 5000000, 10000000, 30000000, 300000000};
+#define LATENCY_BUCKET_COUNT (COUNT_OF(latency_bounds) + 1)
+
+struct latency {
+    struct counter microseconds, buckets[LATENCY_BUCKET_COUNT];
+};
+
 struct traffic {
     struct counter counts[TRAFFIC_COUNTER_COUNT];
     /* One for each miss when its head is sent, and another if storing fails only later. */
     struct counter reasons[REASON_COUNT];
+    /* These two are of requests that have ended. */
+    struct latency latencies[OUTCOME_COUNT];
+    struct top_hosts hosts;
 };
 
 static inline void traffic_count(struct traffic *traffic, enum traffic_counter which) {
     counter_add(&traffic->counts[which], 1);
+}
+
+static inline void traffic_time(struct traffic *traffic, enum outcome outcome,
+                                int64_t microseconds) {
+    size_t bucket = 0;
+    while (bucket < COUNT_OF(latency_bounds) && microseconds > latency_bounds[bucket])
+        bucket++;
+    counter_add(&traffic->latencies[outcome].buckets[bucket], 1);
+    counter_add(&traffic->latencies[outcome].microseconds, (uint64_t)microseconds);
 }
 
 #endif

@@ -34,6 +34,7 @@ struct server {
     struct acceptor acceptor;
     struct cache cache;
     struct logger *access_logger;
+    struct broadcast broadcast;
     struct overview overview;
     struct station *stations;
     struct watchdog *watchdog;
@@ -143,6 +144,8 @@ static bool start_stations(struct server *server) {
         return lacks_resources();
     memset(server->stations, 0, size);
     overview->cache = &server->cache;
+    broadcast_init(&server->broadcast);
+    overview->broadcast = &server->broadcast;
     overview->started = clock_steady();
     for (; overview->desk_count < count; overview->desk_count++)
         overview->desks[overview->desk_count] = &server->stations[overview->desk_count].desk;

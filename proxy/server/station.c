@@ -34,7 +34,8 @@ static bool open_station(struct station *station, struct snapshot *snapshot,
     desk->options = &snapshot->client;
     desk->serve = routes_serve;
     desk->serve_context = &station->admin;
-    reception_open(desk, access_logger);
+    reception_open(desk, overview->broadcast);
+    access_log_redirect(&desk->log, access_logger, snapshot->settings->access_log_format);
     upstream->cache = &station->cache;
     list_init(&upstream->loose_fetches);
     station->is_open = true;

@@ -1,0 +1,62 @@
+#include "proxy/admin/events.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "proxy/admin/guard.h"
+#include "proxy/admin/json.h"
+
+/* Only a write finds out that a listener has vanished. */
+#define HEARTBEAT_INTERVAL (15 * SECOND)
+
+struct listening {
+    struct broadcast *broadcast;
+    struct subscriber subscriber;
+    struct timer heartbeat;
+};
+
+static enum step resume(struct errand *errand) {
+    struct listening *listening = errand->state;
+    if (!guard_admits(errand)) /* a reload has changed the token */
+        return STEP_DONE;
+    uint64_t dropped = broadcast_take(listening->broadcast, &listening->subscriber, &errand->body);
+    if (dropped)
+        buffer_printf(&errand->body, "event: dropped\ndata: {\"dropped\":%" PRIu64 "}\n\n",
+                      dropped);
+    if (listening->heartbeat.expired) {
+        buffer_add(&errand->body, SPAN(": still here\n\n"));
+        timer_start(&listening->heartbeat, HEARTBEAT_INTERVAL);
+    }
+    return STEP_WAIT;
+}
+
+static void finish(struct errand *errand) {
+    struct listening *listening = errand->state;
+    broadcast_unsubscribe(listening->broadcast, &listening->subscriber);
+    timer_stop(&listening->heartbeat);
+    free(listening);
+}
+
+enum step events_serve(struct admin *admin, struct errand *errand, struct query *query) {
+    (void)query;
+    struct reactor *reactor = admin->desk->reactor;
+    struct listening *listening = malloc(sizeof *listening);
+    if (!listening)
+        return json_answer(errand, 503, NULL);
+    listening->broadcast = admin->overview->broadcast;
+    if (!broadcast_subscribe(listening->broadcast, &listening->subscriber, reactor, errand->wake)) {
+        free(listening);
+        return json_refuse(errand, 503, "%d clients are listening already, which is the limit",
+                           BROADCAST_SUBSCRIBER_LIMIT);
+    }
+    timer_init(&listening->heartbeat, reactor, errand->wake);
+    timer_start(&listening->heartbeat, HEARTBEAT_INTERVAL);
+    errand->status = 200;
+    errand->content_type = "text/event-stream";
+    errand->is_stream = true;
+    errand->state = listening;
+    errand->resume = resume;
+    errand->finish = finish;
+    buffer_add(&errand->body, SPAN(": listening\n\n"));
+    return STEP_DONE;
+}

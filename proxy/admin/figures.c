@@ -1,0 +1,91 @@
+#include "proxy/admin/figures.h"
+
+#include "core/clock.h"
+
+#define COUNTER(name, value, help)                                                                 \
+    { FIGURE_COUNTER, name, name "_total", help, value }
+#define GAUGE(key, metric, value, help)                                                            \
+    { FIGURE_GAUGE, key, metric, help, value }
+
+static uint64_t sum_traffic(const struct overview *overview, enum traffic_counter which) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < overview->desk_count; i++)
+        sum += counter_get(&overview->desks[i]->traffic.counts[which]);
+    return sum;
+}
+
+static uint64_t sum_connections(const struct overview *overview) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < overview->desk_count; i++)
+        sum += overview->desks[i]->connection_count;
+    return sum;
+}
+
+void figures_visit(const struct overview *overview,
+                   void (*visit)(void *context, const struct figure *figure), void *context) {
+    struct cache *cache = overview->cache;
+    struct store_figures store;
+    store_figures(cache->store, &store);
+    uint64_t uptime = (uint64_t)((clock_steady() - overview->started) / SECOND);
+    /* clang-format off */
+    const struct figure figures[] = {
+        GAUGE("uptime", "uptime_seconds", uptime, "Time since the start."),
+#define X(id, name, help) COUNTER(name, sum_traffic(overview, TRAFFIC_##id), help),
+        TRAFFIC_COUNTERS(X)
+#undef X
+        GAUGE("connections", "connections", sum_connections(overview),
+              "Open connections on the proxy port."),
+        GAUGE("objects", "objects", store.objects, "Objects in the cache, counting each variant."),
+        GAUGE("bytes", "object_bytes", store.bytes, "Size of the bodies in the cache."),
+        GAUGE("disk_bytes", "disk_bytes", store.disk_bytes, "Space that the cache takes on disk."),
+        GAUGE("capacity", "capacity_bytes", store.capacity, "Space that the cache may take."),
+        COUNTER("stored", store.stored, "Objects written to the cache."),
+        COUNTER("evicted", store.evicted, "Objects removed to make room."),
+        COUNTER("damaged", store.damaged, "Objects removed because they failed a check."),
+        COUNTER("write_failures", store.write_failures, "Writes that the disk refused."),
+        COUNTER("cold_reads", store.cold_reads, "Reads that went through a disk worker."),
+        GAUGE("fills", "fills", registry_commons(cache->registry)->count,
+              "Responses on their way into the cache."),
+        GAUGE("waiting", "waiting_requests", cache->waiting,
+              "Requests that wait for the head of another's fetch."),
+        GAUGE("event_listeners", "event_listeners", overview->broadcast->subscriber_count,
+              "Clients of /api/events."),
+        COUNTER("log_lines_dropped", logger_dropped_by_all(),
+                "Lines of the access log and of diagnostics that could not be written."),
+    };
+    /* clang-format on */
+    for (size_t i = 0; i < COUNT_OF(figures); i++)
+        visit(context, &figures[i]);
+}
+
+struct figure figure_of_reactor(const struct desk *desk, size_t which) {
+    const struct figure figures[] = {
+        {FIGURE_COUNTER, "requests", "reactor_requests_total", "Requests that a reactor received.",
+         counter_get(&desk->traffic.counts[TRAFFIC_REQUESTS])},
+        {FIGURE_GAUGE, "connections", "reactor_connections",
+         "A reactor's open connections on the proxy port.", desk->connection_count},
+        {FIGURE_TIME_SPENT, "busy_seconds", "reactor_busy_seconds_total",
+         "Time that a reactor spent at work. A rate near 1 means that it is saturated.",
+         counter_get(&desk->reactor->busy_microseconds)},
+    };
+    _Static_assert(COUNT_OF(figures) == REACTOR_FIGURE_COUNT, "set REACTOR_FIGURE_COUNT");
+    return figures[which];
+}
+
+uint64_t figure_of_reason(const struct overview *overview, enum reason reason) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < overview->desk_count; i++)
+        sum += counter_get(&overview->desks[i]->traffic.reasons[reason]);
+    return sum;
+}
+
+struct latency_figures figures_of_latency(const struct overview *overview, enum outcome outcome) {
+    struct latency_figures sum = {0};
+    for (size_t i = 0; i < overview->desk_count; i++) {
+        const struct latency *latency = &overview->desks[i]->traffic.latencies[outcome];
+        sum.microseconds += counter_get(&latency->microseconds);
+        for (size_t bucket = 0; bucket < LATENCY_BUCKET_COUNT; bucket++)
+            sum.buckets[bucket] += counter_get(&latency->buckets[bucket]);
+    }
+    return sum;
+}

@@ -1,0 +1,38 @@
+/* The numbers that describe the running proxy, each declared once for /api/stats and /metrics. Any
+ * reactor. */
+#ifndef PROXY_ADMIN_FIGURES_H
+#define PROXY_ADMIN_FIGURES_H
+
+#include "proxy/admin/admin.h"
+
+enum figure_kind {
+    FIGURE_COUNTER,
+    FIGURE_GAUGE,
+    FIGURE_TIME_SPENT, /* a counter of microseconds, which is shown in seconds */
+};
+
+struct figure {
+    enum figure_kind kind;
+    const char *key;    /* in JSON */
+    const char *metric; /* after "larder_" */
+    const char *help;
+    uint64_t value;
+};
+
+/* Calls `visit` with each figure of the whole proxy. */
+void figures_visit(const struct overview *overview,
+                   void (*visit)(void *context, const struct figure *figure), void *context);
+
+#define REACTOR_FIGURE_COUNT 3
+struct figure figure_of_reactor(const struct desk *desk, size_t which);
+
+uint64_t figure_of_reason(const struct overview *overview, enum reason reason);
+
+/* Of the requests that have ended with one outcome. */
+struct latency_figures {
+    uint64_t buckets[LATENCY_BUCKET_COUNT], microseconds;
+};
+
+struct latency_figures figures_of_latency(const struct overview *overview, enum outcome outcome);
+
+#endif
