@@ -265,6 +265,8 @@ liblarder_a_SOURCES += \
 # proxy/admin/
 liblarder_a_SOURCES += \
 	proxy/admin/admin.h \
+	proxy/admin/dashboard.c \
+	proxy/admin/dashboard.h \
 	proxy/admin/events.c \
 	proxy/admin/events.h \
 	proxy/admin/figures.c \
@@ -283,6 +285,8 @@ liblarder_a_SOURCES += \
 	proxy/admin/query.h \
 	proxy/admin/routes.c \
 	proxy/admin/routes.h \
+	proxy/admin/setup.c \
+	proxy/admin/setup.h \
 	proxy/admin/stats.c \
 	proxy/admin/stats.h \
 	$(END)
@@ -376,6 +380,29 @@ liblarder_a_SOURCES += \
 	proxy/wire/wire.c \
 	proxy/wire/wire.h \
 	$(END)
+
+# The pages that are built in.
+
+dashboard_files = \
+	proxy/admin/dashboard/api.js \
+	proxy/admin/dashboard/chart.js \
+	proxy/admin/dashboard/dom.js \
+	proxy/admin/dashboard/explain.js \
+	proxy/admin/dashboard/format.js \
+	proxy/admin/dashboard/icon.svg \
+	proxy/admin/dashboard/index.html \
+	proxy/admin/dashboard/main.js \
+	proxy/admin/dashboard/objects.js \
+	proxy/admin/dashboard/overview.js \
+	proxy/admin/dashboard/purge.js \
+	proxy/admin/dashboard/requests.js \
+	proxy/admin/dashboard/style.css \
+	$(END)
+setup_files = proxy/admin/setup/page.html proxy/admin/setup/proxy.pac
+
+EXTRA_DIST += $(dashboard_files) $(setup_files)
+proxy/admin/dashboard.$(OBJEXT): $(dashboard_files)
+proxy/admin/setup.$(OBJEXT): $(setup_files)
 
 # llhttp, where the system has only its sources. Their warnings are not Larder's to mend.
 

@@ -81,6 +81,12 @@ struct address address_from_socket(const struct sockaddr *socket_address) {
     return (struct address){0};
 }
 
+struct address address_of_socket(int fd) {
+    struct sockaddr_storage name = {0};
+    getsockname(fd, (struct sockaddr *)&name, &(socklen_t){sizeof name});
+    return address_from_socket((struct sockaddr *)&name);
+}
+
 socklen_t address_to_socket(const struct address *address,
                             struct sockaddr_storage *socket_address) {
     if (address->family == ADDRESS_V4) {

@@ -29,6 +29,8 @@ const char *address_format_with_port(const struct address *address, char text[AD
 
 /* An address of no family unless `socket_address` is IPv4 or IPv6. */
 struct address address_from_socket(const struct sockaddr *socket_address);
+/* The local end of a socket, or an address of no family. */
+struct address address_of_socket(int fd);
 socklen_t address_to_socket(const struct address *address, struct sockaddr_storage *socket_address);
 
 /* Compares without the ports. */

@@ -27,9 +27,7 @@ bool guard_site(struct errand *errand) {
 }
 
 static bool is_local_address(const struct errand *errand, const struct address *address) {
-    struct sockaddr_storage name = {0};
-    getsockname(errand->socket, (struct sockaddr *)&name, &(socklen_t){sizeof name});
-    struct address local = address_from_socket((struct sockaddr *)&name);
+    struct address local = address_of_socket(errand->socket);
     return address_is_loopback(address) || address_same_host(address, &local);
 }
 

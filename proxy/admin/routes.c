@@ -1,17 +1,20 @@
 #include "proxy/admin/routes.h"
 
+#include "proxy/admin/dashboard.h"
 #include "proxy/admin/events.h"
 #include "proxy/admin/guard.h"
 #include "proxy/admin/json.h"
 #include "proxy/admin/metrics.h"
 #include "proxy/admin/objects.h"
 #include "proxy/admin/purging.h"
+#include "proxy/admin/setup.h"
 #include "proxy/admin/stats.h"
 
 enum route_flag {
     ON_ADMIN_PORT = 1 << 0,
     ON_PROXY_PORT = 1 << 1,
     PUBLIC = 1 << 2, /* it needs no token */
+    FOLDER = 1 << 3, /* it also takes every path that starts with its own */
 };
 
 struct admin_route {
@@ -35,6 +38,11 @@ static enum step serve_health(struct admin *admin, struct errand *errand, struct
 #define PREFIX_OR_HOST (PARAMETER_BIT(PREFIX) | PARAMETER_BIT(HOST))
 
 static const struct admin_route routes[] = {
+    {"/", HTTP_GET, ON_ADMIN_PORT | PUBLIC, 0, dashboard_serve},
+    {"/dashboard/", HTTP_GET, ON_ADMIN_PORT | PUBLIC | FOLDER, 0, dashboard_serve},
+    {"/", HTTP_GET, ON_PROXY_PORT, 0, setup_serve_page},
+    {"/proxy.pac", HTTP_GET, ON_PROXY_PORT, 0, setup_serve_pac},
+    {"/wpad.dat", HTTP_GET, ON_PROXY_PORT, 0, setup_serve_pac},
     {"/healthz", HTTP_GET, ON_ADMIN_PORT | ON_PROXY_PORT | PUBLIC, 0, serve_health},
     {"/metrics", HTTP_GET, ON_ADMIN_PORT, 0, metrics_serve},
     {"/api/events", HTTP_GET, ON_ADMIN_PORT, 0, events_serve},
@@ -49,9 +57,12 @@ static const struct admin_route routes[] = {
 
 static const struct admin_route *find_route(const struct errand *errand, struct span path) {
     unsigned port = errand->is_on_admin_port ? ON_ADMIN_PORT : ON_PROXY_PORT;
-    for (size_t i = 0; i < COUNT_OF(routes); i++)
-        if ((routes[i].flags & port) && span_equal(path, span_of(routes[i].path)))
+    for (size_t i = 0; i < COUNT_OF(routes); i++) {
+        struct span own = span_of(routes[i].path);
+        if ((routes[i].flags & port) &&
+            (routes[i].flags & FOLDER ? span_starts_with(path, own) : span_equal(path, own)))
             return &routes[i];
+    }
     return NULL;
 }
 

@@ -9,10 +9,14 @@ import subprocess
 from .waiting import PATIENCE
 
 
-def _run(program: str, *arguments: str, timeout: float = PATIENCE, **environment: str) -> str:
+def locate(program: str, package: str = "") -> str:
     path = shutil.which(program)
-    assert path, f"{program} is missing; on Debian, install the package of that name"
-    done = subprocess.run([path, *arguments], capture_output=True, timeout=timeout,
+    assert path, f"{program} is missing; on Debian, install the package {package or program}"
+    return path
+
+
+def _run(program: str, *arguments: str, timeout: float = PATIENCE, **environment: str) -> str:
+    done = subprocess.run([locate(program), *arguments], capture_output=True, timeout=timeout,
                           env={"PATH": os.environ["PATH"], **environment})
     assert done.returncode == 0, done.stderr.decode(errors="replace")
     return done.stdout.decode("latin-1")
@@ -23,17 +27,21 @@ def curl(proxy: str, *arguments: str) -> str:
     return _run("curl", "--disable", "--silent", "--show-error", "--proxy", proxy, *arguments)
 
 
+def chromium_flags(profile: pathlib.Path) -> list[str]:
+    """For a browser to which rebound.test is 127.0.0.1, and no other name exists."""
+    return [
+        "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
+        "--disable-background-networking", "--disable-component-update", "--disable-sync",
+        "--host-resolver-rules=MAP rebound.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        f"--user-data-dir={profile}", *(["--no-sandbox"] if os.geteuid() == 0 else [])]
+
+
 def chromium(proxy: str, url: str, profile: pathlib.Path) -> str:
     """The document after it has loaded. The browser resolves no name itself, but it asks the proxy
     for its maker's hosts, so give that proxy only the ports of the test's own origins."""
-    return _run(
-        "chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
-        "--disable-background-networking", "--disable-component-update", "--disable-sync",
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        f"--proxy-server={proxy}", "--proxy-bypass-list=<-loopback>",
-        "--ignore-certificate-errors", f"--user-data-dir={profile}",
-        *(["--no-sandbox"] if os.geteuid() == 0 else []),
-        "--dump-dom", url, timeout=4 * PATIENCE, HOME=str(profile))
+    return _run("chromium", *chromium_flags(profile), f"--proxy-server={proxy}",
+                "--proxy-bypass-list=<-loopback>", "--ignore-certificate-errors",
+                "--dump-dom", url, timeout=4 * PATIENCE, HOME=str(profile))
 
 
 def self_signed(folder: pathlib.Path) -> tuple[ssl.SSLContext, pathlib.Path]:

@@ -1,0 +1,58 @@
+#include "proxy/admin/dashboard.h"
+
+#include "core/embed.h"
+#include "proxy/admin/json.h"
+
+#define SCRIPT "text/javascript; charset=utf-8"
+
+/* Makefile.am lists these too. */
+#define FILES(X)                                                                                   \
+    X(api, "js", SCRIPT)                                                                           \
+    X(chart, "js", SCRIPT)                                                                         \
+    X(dom, "js", SCRIPT)                                                                           \
+    X(explain, "js", SCRIPT)                                                                       \
+    X(format, "js", SCRIPT)                                                                        \
+    X(icon, "svg", "image/svg+xml")                                                                \
+    X(main, "js", SCRIPT)                                                                          \
+    X(objects, "js", SCRIPT)                                                                       \
+    X(overview, "js", SCRIPT)                                                                      \
+    X(purge, "js", SCRIPT)                                                                         \
+    X(requests, "js", SCRIPT)                                                                      \
+    X(style, "css", "text/css; charset=utf-8")
+
+#define X(name, extension, type)                                                                   \
+    EMBED(dashboard_##name, "proxy/admin/dashboard/" #name "." extension);
+FILES(X)
+#undef X
+EMBED(dashboard_index, "proxy/admin/dashboard/index.html");
+
+static const struct {
+    const char *path, *content_type;
+    struct span (*content)(void);
+} files[] = {{"/", "text/html; charset=utf-8", dashboard_index},
+#define X(name, extension, type) {"/dashboard/" #name "." extension, type, dashboard_##name},
+             FILES(X)
+#undef X
+};
+
+/* With no Trusted Types policy allowed, the browser refuses to parse any string as markup. */
+static const char policy[] =
+    "Content-Security-Policy: default-src 'none'; script-src 'self'; style-src 'self'; "
+    "img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'\r\n";
+
+enum step dashboard_serve(struct admin *admin, struct errand *errand, struct query *query) {
+    (void)admin;
+    (void)query;
+    struct span target = errand->request->target, path = span_cut(&target, '?');
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        if (!span_equal(path, span_of(files[i].path)))
+            continue;
+        errand->status = 200;
+        errand->content_type = files[i].content_type;
+        buffer_add_text(&errand->fields, policy);
+        buffer_add(&errand->body, files[i].content());
+        return STEP_DONE;
+    }
+    return json_refuse(errand, 404, "the dashboard has no such file");
+}

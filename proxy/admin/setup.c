@@ -1,0 +1,61 @@
+#include "proxy/admin/setup.h"
+
+#include "core/embed.h"
+#include "http/escape.h"
+#include "proxy/admin/json.h"
+
+EMBED(setup_page, "proxy/admin/setup/page.html");
+EMBED(setup_pac, "proxy/admin/setup/proxy.pac");
+
+/* Writes the template with each $NAME$ filled in. Parsing has left only letters, digits and -_.:[]
+ * in the address, so it is as safe in a script or a shell's quotes as it is in HTML. */
+static void fill(struct errand *errand, struct span template, const struct url *own) {
+    struct buffer *out = &errand->body;
+    while (template.length) {
+        buffer_add(out, span_cut(&template, '$'));
+        struct span name = span_cut(&template, '$');
+        if (span_equal(name, SPAN("ADDRESS")))
+            escape_html(out, own->text);
+        else if (span_equal(name, SPAN("HOST")))
+            escape_html(out, own->host);
+        else if (span_equal(name, SPAN("PORT")))
+            buffer_add_number(out, own->port);
+        else if (span_equal(name, SPAN("NAME")))
+            escape_html(out, errand->options->upstream.name);
+    }
+}
+
+static enum step serve(struct errand *errand, struct span template, const char *content_type) {
+    char text[ADDRESS_TEXT_SIZE];
+    struct span host = http_value(errand->request, HTTP_HOST);
+    if (!host.length) {
+        struct address local = address_of_socket(errand->socket);
+        host = span_of(address_format_with_port(&local, text));
+    }
+    struct buffer storage = {0};
+    struct url own;
+    const char *problem = url_parse_authority(host, 80, &storage, &own);
+    if (problem) {
+        json_refuse(errand, 400, "Host is wrong: %s", problem);
+    } else {
+        errand->status = 200;
+        errand->content_type = content_type;
+        fill(errand, template, &own);
+    }
+    buffer_free(&storage);
+    return STEP_DONE;
+}
+
+enum step setup_serve_page(struct admin *admin, struct errand *errand, struct query *query) {
+    (void)admin;
+    (void)query;
+    buffer_add_text(&errand->fields, "Content-Security-Policy: default-src 'none'; img-src data:; "
+                                     "style-src 'unsafe-inline'; frame-ancestors 'none'\r\n");
+    return serve(errand, setup_page(), "text/html; charset=utf-8");
+}
+
+enum step setup_serve_pac(struct admin *admin, struct errand *errand, struct query *query) {
+    (void)admin;
+    (void)query;
+    return serve(errand, setup_pac(), "application/x-ns-proxy-autoconfig");
+}

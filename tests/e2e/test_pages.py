@@ -1,0 +1,74 @@
+"""The pages that are built in, as they are served. test_browser.py has them in a browser."""
+
+import html
+import json
+import os
+import pathlib
+import re
+import subprocess
+
+from harness import PATIENCE, cases, fresh
+
+DASHBOARD = pathlib.Path(__file__).parents[2] / "proxy/admin/dashboard"
+
+
+def settings_to_paste(larder, **fields):
+    boxes = re.findall(r'<pre id="(\w+)">(.*?)</pre>', larder.get("/", **fields).text, re.DOTALL)
+    return {tool: html.unescape(text) for tool, text in boxes}
+
+
+def test_each_dashboard_file_is_served_whole_with_its_policy_and_needs_no_token(start, tmp_path):
+    (tmp_path / "token").write_text("a-token-that-is-long-enough\n")
+    larder = start(admin_token_file=tmp_path / "token")
+    for file in DASHBOARD.iterdir():
+        response = larder.admin("/" if file.name == "index.html" else f"/dashboard/{file.name}")
+        assert response.body == file.read_bytes(), file.name
+        policy = response["Content-Security-Policy"]
+        assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy
+        assert "unsafe" not in policy
+    for path in "/dashboard/", "/dashboard/absent.js", "/dashboard/../api/stats":
+        assert larder.admin(path).status == 404
+    assert larder.get("/dashboard/main.js").status == 404
+
+
+@cases("host, address",
+       name=("Cache.Test:3128", "cache.test:3128"),
+       default_port=("wpad", "wpad:80"),
+       ipv6=("[0::1]:8080", "[::1]:8080"))
+def test_the_settings_name_the_proxy_as_the_client_did(larder, host, address):
+    boxes = settings_to_paste(larder, host=host)
+    assert {"browsers", "curl", "apt", "git", "pip", "npm", "docker"} <= boxes.keys()
+    assert all(f"http://{address}" in text for text in boxes.values())
+    assert json.loads(boxes["docker"])["proxies"]["https-proxy"] == f"http://{address}"
+    for path in "/proxy.pac", "/wpad.dat":
+        response = larder.get(path, host=host)
+        assert response["Content-Type"] == "application/x-ns-proxy-autoconfig"
+        assert f'"PROXY {address}"' in response.text
+
+
+def test_without_a_host_they_name_the_address_that_was_reached(larder):
+    assert f'"PROXY {larder.authority}"' in larder.get("/proxy.pac", version="1.0", host=None).text
+
+
+def test_a_host_that_is_not_one_gets_into_no_page(larder):
+    for host in 'a"+evil()+"', "<b>evil</b>", "a';evil;'", "evil$PORT$", "[::1%evil]", "a:1/evil":
+        for path in "/", "/proxy.pac":
+            response = larder.get(path, host=host)
+            assert response.status == 400 and "evil" not in response.text
+
+
+def test_pasted_settings_send_curl_git_and_apt_through_the_proxy(larder, origin, tmp_path):
+    def run(script):
+        subprocess.run(["sh", "-ec", script], cwd=tmp_path, check=True, timeout=PATIENCE,
+                       env={"PATH": os.environ["PATH"], "HOME": str(tmp_path)})
+
+    boxes = settings_to_paste(larder)
+    url = origin.serve(fresh(), host="origin.test")
+    run(f"{boxes['curl']}\ncurl --silent --fail {url}")
+    origin.serve(fresh(b""), path="/repository/info/refs?service=git-upload-pack")
+    run(f"{boxes['git']}\ngit ls-remote {origin.url('/repository', 'origin.test')}")
+    (tmp_path / "apt.conf").write_text(boxes["apt"] + '\nAPT::Sandbox::User "root";\n')
+    package = origin.serve(fresh(), host="origin.test")
+    run(f"/usr/lib/apt/apt-helper -c apt.conf download-file {package} package")
+    assert len(origin.requests) >= 3
+    assert all("larder" in request["Via"] for request in origin.requests)
