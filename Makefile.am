@@ -20,6 +20,8 @@ EXTRA_DIST = \
 	docs/caching.md \
 	docs/configuration.md \
 	tests/bench/__main__.py \
+	tests/bench/chart.py \
+	tests/bench/costs.py \
 	tests/bench/load.lua \
 	tests/bench/memory.py \
 	tests/bench/origin.py \
@@ -470,7 +472,14 @@ endif
 
 # The benchmark. "make bench BENCH=--help" lists its choices.
 
-bench: larder$(EXEEXT)
+bench_tools = tests/bench/floor$(EXEEXT) tests/bench/tunnel_load$(EXEEXT)
+tests_bench_floor_LDADD =
+tests_bench_tunnel_load_LDADD =
+EXTRA_PROGRAMS += tests/bench/floor tests/bench/tunnel_load
+
+bench-tools: $(bench_tools)
+
+bench: larder$(EXEEXT) bench-tools
 	LARDER=$(abs_builddir)/larder$(EXEEXT) $(PYTHON) $(srcdir)/tests/bench $(BENCH)
 
 # The public HTTP cache tests, which npm fetches.
@@ -503,4 +512,4 @@ tidy_headers = $(filter %.h,$(liblarder_a_SOURCES) $(EXTRA_DIST))
 
 tidy: $(tidy_sources:.c=.tidy)
 CLEANFILES = $(tidy_sources:.c=.tidy) $(EXTRA_PROGRAMS)
-.PHONY: bench durability conformance tidy
+.PHONY: bench bench-tools durability conformance tidy

@@ -4,17 +4,20 @@ caches. It exits with 1 if a check fails; a speed below its target is only repor
 
 import argparse
 import os
+import pathlib
 import shutil
 import signal
 import sys
 
+import chart
 import memory
 import speed
+from costs import COSTS
 from processes import FAULTS, LOAD_CORE, PROXY_CORE
 from proxies import PROXIES
 from workloads import WORKLOADS
 
-PARTS = [*WORKLOADS, "memory"]
+PARTS = [*WORKLOADS, *COSTS, "memory"]
 
 
 def _arguments() -> argparse.Namespace:
@@ -22,12 +25,13 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("parts", nargs="*", metavar="PART", default=["hit-1k", "memory"],
                         help=f"{', '.join(PARTS)} or all (default: hit-1k memory)")
     parser.add_argument("--proxies", metavar="LIST", type=lambda text: text.split(","),
-                        help=f"{','.join(PROXIES)} or all "
-                             "(default: larder,nginx for speed, and larder for memory)")
+                        default=["larder", "nginx", "floor"],
+                        help=f"{','.join(PROXIES)} or all (default: larder,nginx,floor)")
     parser.add_argument("--rounds", type=int, default=5, help="runs of each proxy (default: 5)")
     parser.add_argument("--seconds", type=int, default=5, help="length of a run (default: 5)")
+    parser.add_argument("--chart", type=pathlib.Path, help="draw the ratios in this SVG file")
     arguments = parser.parse_args()
-    for chosen, known in (arguments.parts, PARTS), (arguments.proxies or [], list(PROXIES)):
+    for chosen, known in (arguments.parts, PARTS), (arguments.proxies, list(PROXIES)):
         chosen[:] = known if "all" in chosen else dict.fromkeys(chosen)
         if unknown := set(chosen) - set(known):
             parser.error(f"{', '.join(sorted(unknown))}: choose from {', '.join(known)}")
@@ -44,14 +48,20 @@ def main() -> int:
         sys.exit("bench: wrk is missing; ./quickstart bench installs what is needed")
     os.sched_setaffinity(0, {LOAD_CORE})  # which wrk inherits
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
-    sound = True
+    sound, standings = True, []
     for part in arguments.parts:
         if part == "memory":
-            sound &= memory.compare(arguments.proxies or ["larder"])
+            sound &= memory.compare(["larder"])
+        elif part in COSTS:
+            COSTS[part](arguments.rounds, arguments.seconds)
         else:
-            sound &= speed.compare(WORKLOADS[part], arguments.proxies or ["larder", "nginx"],
-                                   arguments.rounds, arguments.seconds)
+            passed, standing = speed.compare(WORKLOADS[part], arguments.proxies,
+                                             arguments.rounds, arguments.seconds)
+            sound &= passed
+            standings += [standing] if standing else []
         sys.stdout.flush()
+    if arguments.chart and standings:
+        chart.draw(standings, arguments.chart)
     return 0 if sound else 1
 
 

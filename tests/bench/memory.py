@@ -10,8 +10,9 @@ import threading
 import time
 from typing import Any, Callable, Iterator
 
-from processes import FAULTS, HOST, Failure, Server
-from proxies import connect, run_proxy
+import origin as origins
+from processes import FAULTS, HOST, Failure, Server, connect
+from proxies import run_proxy
 from workloads import MIB
 
 BLOCK = random.Random(0).randbytes(MIB)
@@ -102,7 +103,7 @@ def _heap_added(proxy: Server, origin_url: str, transfer: str) -> int:
 
 def _measure(name: str, transfer: str, origin_port: int) -> bool:
     origin_url = f"http://{HOST}:{origin_port}"
-    with run_proxy(name, origin_port, cache_size="4G") as proxy:
+    with run_proxy(name, origins.Origin(origin_port), ("--cache-size", "4G")) as proxy:
         added = _heap_added(proxy, origin_url, transfer)
         stored = transfer == "cacheable" and _is_hit(proxy.port, f"{origin_url}/{transfer}")
     print(f"| {name:13} | {transfer:11} | {added / MIB:15.1f} | {'yes' if stored else 'no':6} |")

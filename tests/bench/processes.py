@@ -13,6 +13,9 @@ from typing import Iterator
 HOST = "127.0.0.1"
 PATIENCE = 60
 LOAD_CORE, PROXY_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
+HERE = pathlib.Path(__file__).resolve().parent
+LARDER = pathlib.Path(os.environ.get("LARDER", HERE.parents[1] / "larder")).resolve()
+TOOLS = LARDER.parent / "tests" / "bench"  # where make builds the C in this folder
 
 
 class Failure(Exception):
@@ -25,6 +28,10 @@ FAULTS = (Failure, OSError, http.client.HTTPException, subprocess.CalledProcessE
 def free_port() -> int:
     with socket.create_server((HOST, 0)) as listener:
         return int(listener.getsockname()[1])
+
+
+def connect(port: int) -> contextlib.closing[http.client.HTTPConnection]:
+    return contextlib.closing(http.client.HTTPConnection(HOST, port, timeout=PATIENCE))
 
 
 def _stat(pid: int) -> list[str]:
@@ -49,12 +56,12 @@ class Server:
             family += [pid for pid, parent in parents.items() if parent == member]
         return family
 
-    def pin(self, core: int) -> None:
-        """For threads that have chosen their own cores, as Traffic Server's do."""
+    def pin(self, cores: frozenset[int]) -> None:
+        """Also for threads that have chosen their own cores, as Traffic Server's do."""
         for pid in self.pids():
             for thread in os.listdir(f"/proc/{pid}/task"):
                 with contextlib.suppress(ProcessLookupError):
-                    os.sched_setaffinity(int(thread), {core})
+                    os.sched_setaffinity(int(thread), cores)
 
     def cpu_seconds(self) -> float:
         """User and system time, with that of children that have ended."""
@@ -72,6 +79,9 @@ class Server:
                 return latest
         raise Failure("it stays busy without any load")
 
+    def descriptors(self) -> int:
+        return sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in self.pids())
+
     def heap_bytes(self) -> int:
         lines = [line for pid in self.pids()
                  for line in pathlib.Path(f"/proc/{pid}/status").read_text().splitlines()]
@@ -87,7 +97,8 @@ def _accepts(port: int) -> bool:
 def serve(command: list[str], port: int, core: int, log: pathlib.Path) -> Iterator[Server]:
     with log.open("w") as output:
         process = subprocess.Popen(["taskset", "--cpu-list", str(core), *command], stdout=output,
-                                   stderr=output, stdin=subprocess.DEVNULL, start_new_session=True)
+                                   stderr=output, stdin=subprocess.DEVNULL, cwd=log.parent,
+                                   start_new_session=True)
     try:
         deadline = time.monotonic() + PATIENCE
         while not _accepts(port):

@@ -1,6 +1,9 @@
 """Requests per second of a proxy's own CPU. The wall rate says less, since wrk saturates first."""
 
+import contextlib
+import http.client
 import json
+import ssl
 import statistics
 import subprocess
 import sys
@@ -8,9 +11,9 @@ from dataclasses import dataclass
 from typing import Iterable, Optional
 
 from origin import Origin, run_origin
-from processes import FAULTS, HOST, PATIENCE, PROXY_CORE, Failure, Server
-from proxies import HERE, PROXIES, connect, run_proxy
-from workloads import Kind, Workload
+from processes import FAULTS, HERE, HOST, PATIENCE, PROXY_CORE, TOOLS, Failure, Server
+from proxies import PROXIES, run_proxy
+from workloads import Kind, Way, Workload
 
 RECENT_MISSES = 10_000  # few enough for every cache to hold them all
 SAMPLED_MISSES = 200
@@ -18,7 +21,7 @@ SAMPLED_MISSES = 200
 
 @dataclass(frozen=True)
 class Load:
-    """What load.lua prints."""
+    """What load.lua and tunnel_load print."""
     requests: int
     received: int
     seconds: float
@@ -34,43 +37,71 @@ class Result:
 
 
 @dataclass(frozen=True)
+class Standing:
+    workload: Workload
+    ratio: float
+    best_peer: str
+
+
+@dataclass(frozen=True)
 class Run:
     """One proxy, newly started, under one workload."""
     workload: Workload
     origin: Origin
     proxy: Server
-    hit_status: Optional[str]
+    name: str
+
+    def connect(self) -> http.client.HTTPConnection:
+        connection = http.client.HTTPConnection(HOST, self.proxy.port, timeout=PATIENCE)
+        if self.workload.way is Way.INTERCEPTED:
+            trusting = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            trusting.check_hostname, trusting.verify_mode = False, ssl.CERT_NONE
+            connection = http.client.HTTPSConnection(HOST, self.proxy.port, timeout=PATIENCE,
+                                                     context=trusting)
+        if self.workload.way is not Way.PLAIN:
+            connection.set_tunnel(HOST, self.origin.port,
+                                  {"Host": f"{HOST}:{self.origin.port}"})
+        return connection
 
     def fetch(self, numbers: Iterable[int], series: str = "", hits: bool = False) -> int:
         """Checks the answers to these of wrk's requests. Returns how many reached the origin."""
         before = self.origin.requests()
-        with connect(self.proxy.port) as connection:
+        hit_status = PROXIES[self.name].hit_status
+        with contextlib.closing(self.connect()) as connection:
             for number in numbers:
-                file = number % self.workload.files
-                url = self.origin.url(self.workload.path(file))
+                file = 0 if PROXIES[self.name].is_canned else number % self.workload.files
+                path = self.workload.path(file)
+                url = self.origin.url(path) if self.workload.way is Way.PLAIN else path
                 connection.request("GET", f"{url}?{series}-{number}" if series else url)
                 response = connection.getresponse()
                 if response.status != 200 or response.read() != self.origin.body(file):
                     raise Failure(f"a wrong answer, with status {response.status}, for {url}")
                 status = response.getheader("Cache-Status", "")
-                if hits and self.hit_status and not status.startswith(self.hit_status):
+                if hits and hit_status and not status.startswith(hit_status):
                     raise Failure(f"no hit for {url}: {status}")
         return self.origin.requests() - before
 
+    def load_command(self, seconds: int, series: str, bodies: str) -> list[str]:
+        workload = self.workload
+        prefix = workload.path(0).removesuffix("0")
+        if workload.way is not Way.PLAIN:
+            return [str(TOOLS / "tunnel_load"), str(self.proxy.port), f"{HOST}:{self.origin.port}",
+                    prefix, str(workload.files), str(workload.connections), str(seconds),
+                    "tls" if workload.way is Way.INTERCEPTED else "plain", bodies]
+        return ["wrk", "--threads", "1", "--connections", str(workload.connections),
+                "--duration", str(seconds), "--timeout", str(PATIENCE),
+                "--script", str(HERE / "load.lua"), f"http://{HOST}:{self.proxy.port}", "--",
+                self.origin.url(prefix), str(workload.files),
+                "keep-alive" if workload.keep_alive else "close",
+                series if workload.kind is Kind.MISS else "-", bodies]
+
     def load(self, seconds: int, series: str, check_bodies: bool) -> Load:
         workload = self.workload
-        wrk = subprocess.run(
-            ["wrk", "--threads", "1", "--connections", str(workload.connections),
-             "--duration", str(seconds), "--timeout", str(PATIENCE),
-             "--script", str(HERE / "load.lua"), f"http://{HOST}:{self.proxy.port}", "--",
-             self.origin.url(workload.path(0)).removesuffix("0"), str(workload.files),
-             "keep-alive" if workload.keep_alive else "close",
-             series if workload.kind is Kind.MISS else "-",
-             str(self.origin.files) if check_bodies else "-"],
-            stdout=subprocess.PIPE, text=True, check=True)
-        load = Load(**json.loads(wrk.stdout.splitlines()[-1]))
+        bodies = str(self.origin.files) if check_bodies else "-"
+        output = subprocess.check_output(self.load_command(seconds, series, bodies), text=True)
+        load = Load(**json.loads(output.splitlines()[-1]))
         if load.errors or not load.requests or load.received < load.requests * workload.size:
-            raise Failure(f"wrk met errors or wrong bodies:\n{wrk.stdout}")
+            raise Failure(f"errors or wrong bodies under load:\n{output}")
         return load
 
     def stored_share(self, load: Load) -> float:
@@ -79,10 +110,10 @@ class Run:
         sample = recent[::len(recent) // SAMPLED_MISSES + 1]
         return 1 - self.fetch(sample, "timed") / len(sample) if sample else 0
 
-    def measure(self, seconds: int) -> Result:
+    def measure(self, seconds: int, cores: frozenset[int] = frozenset({PROXY_CORE})) -> Result:
         kind, everything = self.workload.kind, range(self.workload.files)
         self.fetch(everything)
-        self.proxy.pin(PROXY_CORE)
+        self.proxy.pin(cores)
         self.load(1, "warm", check_bodies=True)
 
         cpu, fetched = self.proxy.settled_cpu_seconds(), self.origin.requests()
@@ -96,7 +127,7 @@ class Run:
         return Result(counted / cpu, counted / load.seconds, load.p99)
 
 
-def _report(workload: Workload, results: dict[str, list[Result]]) -> None:
+def _report(workload: Workload, results: dict[str, list[Result]]) -> Optional[Standing]:
     print(f"\n{workload.title}: {workload.files:,} files, {workload.connections} connections\n")
     print("| Proxy         | Per CPU-second |       Range of runs | Per second |  p99, ms |")
     print("|---------------|---------------:|--------------------:|-----------:|---------:|")
@@ -108,25 +139,29 @@ def _report(workload: Workload, results: dict[str, list[Result]]) -> None:
         print(f"| {name:13} | {medians[name]:14,.0f} | {spread:>19} "
               f"| {statistics.median(run.wall_rate for run in runs):10,.0f} "
               f"| {statistics.median(run.p99 for run in runs) * 1000:8.2f} |")
-    larder = medians.pop("larder", None)
-    if larder is not None and any(medians.values()):
-        best = max(medians, key=medians.__getitem__)
-        print(f"\nLarder is at {larder / medians[best]:.2f} times {best}; "
-              f"the target is {workload.target}.")
+    peers = [name for name in medians
+             if name != "larder" and medians[name] and not PROXIES[name].is_canned]
+    if "larder" not in medians or not peers:
+        return None
+    best = max(peers, key=medians.__getitem__)
+    standing = Standing(workload, medians["larder"] / medians[best], best)
+    print(f"\nLarder is at {standing.ratio:.2f} times {best}; the target is {workload.target}.")
+    return standing
 
 
-def compare(workload: Workload, names: list[str], rounds: int, seconds: int) -> bool:
-    """Prints medians over interleaved runs. A proxy that fails a check gets no figure."""
+def compare(workload: Workload, names: list[str], rounds: int,
+            seconds: int) -> tuple[bool, Optional[Standing]]:
+    """Prints medians over interleaved runs, and says whether every proxy passed its checks. One
+    that fails gets no figure."""
+    names = [name for name in names if PROXIES[name].can_run(workload)]
     results: dict[str, list[Result]] = {name: [] for name in names}
     with run_origin(workload) as origin:
         for _ in range(rounds):
             for name in list(results):
                 try:
-                    with run_proxy(name, origin.port) as proxy:
-                        run = Run(workload, origin, proxy, PROXIES[name].hit_status)
-                        results[name].append(run.measure(seconds))
+                    with run_proxy(name, origin) as proxy:
+                        results[name].append(Run(workload, origin, proxy, name).measure(seconds))
                 except FAULTS as fault:
                     print(f"{workload.title}, {name}: {fault}", file=sys.stderr)
                     del results[name]
-    _report(workload, results)
-    return len(results) == len(names)
+    return len(results) == len(names), _report(workload, results)

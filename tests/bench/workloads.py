@@ -13,6 +13,12 @@ class Kind(enum.Enum):
     MISS = enum.auto()  # every URL is new, and only the share that was stored counts
 
 
+class Way(enum.Enum):
+    PLAIN = enum.auto()
+    TUNNEL = enum.auto()  # plain HTTP inside CONNECT
+    INTERCEPTED = enum.auto()  # TLS inside CONNECT, which the proxy decrypts
+
+
 @dataclass(frozen=True)
 class Workload:
     title: str
@@ -22,6 +28,7 @@ class Workload:
     connections: int
     target: float  # Larder's rate over the best peer's
     keep_alive: bool = True
+    way: Way = Way.PLAIN
 
     def path(self, number: int) -> str:
         folder = "uncacheable" if self.kind is Kind.UNCACHEABLE else "cacheable"
@@ -35,6 +42,10 @@ WORKLOADS = {
     "pass-1k": Workload("1 KiB uncacheable", Kind.UNCACHEABLE, KIB, 1000, 64, 1.3),
     "pass-10m": Workload("10 MiB uncacheable", Kind.UNCACHEABLE, 10 * MIB, 8, 8, 2.0),
     "miss-16k": Workload("16 KiB misses, counting those stored", Kind.MISS, 16 * KIB, 100, 64, 1.5),
+    "tunnel-10m": Workload("10 MiB through a tunnel", Kind.UNCACHEABLE, 10 * MIB, 8, 8, 2.0,
+                           way=Way.TUNNEL),
     "close-1k": Workload("1 KiB hits, a new connection each", Kind.HIT, KIB, 1000, 64, 1.1,
                          keep_alive=False),
+    "https-1k": Workload("1 KiB intercepted HTTPS hits", Kind.HIT, KIB, 1000, 64, 3.0,
+                         way=Way.INTERCEPTED),
 }

@@ -58,4 +58,5 @@ def test_from_the_command_line(larder, origin):
 def test_the_manual_lists_every_reason(larder):
     manual = (pathlib.Path(__file__).parents[2] / "docs" / "caching.md").read_text()
     table = manual.partition("## Reasons")[2].partition("\n## ")[0]
-    assert re.findall(r"^\| `(.+?)` \|", table, re.MULTILINE) == list(larder.stats()["miss_reasons"])
+    listed = re.findall(r"^\| `(.+?)` \|", table, re.MULTILINE)
+    assert listed == list(larder.stats()["miss_reasons"])
