@@ -60,8 +60,10 @@ static void end_check(struct job *job) {
         note->state = NOTE_LOST;
         body_file_unlist(file);
     }
-    if (check->verdict == BLOCK_DAMAGED && !file->spool)
+    if (check->verdict == BLOCK_DAMAGED && !file->spool) {
+        drop_note_lost_body(file->owner->store, file->serial);
         drop_damaged(file->owner->store, file->url, &file->variant, file->entry_serial);
+    }
     for (struct link *link; (link = list_shift(&file->waiters));)
         reactor_schedule(reactor, OWNER_OF(link, struct body_cursor, link)->wake);
     free(check);

@@ -25,7 +25,8 @@ struct store {
     struct job sweep;
     atomic_bool stopping;
     _Atomic uint64_t last_serial;
-    atomic_uint drops; /* removals of damaged entries that are under way */
+    atomic_uint drops;                /* removals of damaged entries that are under way */
+    _Atomic uint64_t lost_bodies[64]; /* serials of files lately found to be damaged */
 
     struct counter objects, bytes, stored, evicted; /* the writer's */
     _Atomic uint64_t damaged, cold_reads;

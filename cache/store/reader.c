@@ -94,12 +94,15 @@ static enum store_answer find_head(struct lookup *lookup) {
     return read_head(lookup) ? STORE_FOUND : STORE_ABSENT;
 }
 
-static bool find_small_body(struct lookup *lookup, struct span *body) {
+static bool find_body(struct lookup *lookup, struct span *body) {
     const struct entry *entry = &lookup->head.entry;
     *body = SPAN("");
-    if (!entry->length || entry_body_is_file(entry))
+    if (!entry->length)
         return true;
-    if (move(lookup, MDB_NEXT) && body_record_is_sound(entry, lookup->record)) {
+    if (entry_body_is_file(entry)) {
+        if (!drop_knows_lost_body(lookup->reader->store, entry->body_serial))
+            return true;
+    } else if (move(lookup, MDB_NEXT) && body_record_is_sound(entry, lookup->record)) {
         *body = lookup->record;
         return true;
     }
@@ -115,7 +118,7 @@ static enum store_answer read_map(struct store_reader *reader, const struct stor
     reader->reading = mdb_txn_renew(reader->txn) == 0;
     if (reader->reading && mdb_cursor_renew(reader->txn, reader->entries) == 0)
         answer = find_head(&lookup);
-    if (answer == STORE_FOUND && !find_small_body(&lookup, small_body))
+    if (answer == STORE_FOUND && !find_body(&lookup, small_body))
         answer = STORE_ABSENT;
     fault_zone_leave();
     if (answer == STORE_FOUND)

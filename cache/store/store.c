@@ -14,6 +14,8 @@
 #include "core/clock.h"
 #include "core/log.h"
 
+/* In the smallest caches, the room for one commit takes the file past its ceiling by itself. */
+#define CEILING_SLACK (192 * KIB)
 #define READ_THREADS 8
 #define WRITE_THREADS 8
 #define QUEUE_LIMIT (1 << 20) /* jobs are in their submitters' memory */
@@ -127,8 +129,8 @@ static bool start(struct store *store, const struct store_options *options) {
     fault_watch(&store->folder);
     if (!open_contents(store, options->size))
         return false;
-    if (store->database.file_size > store->space.ceiling + store->space.ceiling / 8 &&
-        !shrink(store, options->size))
+    uint64_t tolerated = store->space.ceiling + MAX(store->space.ceiling / 8, CEILING_SLACK);
+    if (store->database.file_size > tolerated && !shrink(store, options->size))
         return false;
     store->read_pool = workers_start("store-read", READ_THREADS, QUEUE_LIMIT);
     store->write_pool = workers_start("store-write", WRITE_THREADS, QUEUE_LIMIT);

@@ -68,7 +68,8 @@ TRIALS: dict[str, Callable[[Ground], Figures]] = {
     "churn": lambda on: room.churn(on.start(cache_size="64M"), on.origin, 20),
     "churn-tiny": lambda on: room.churn(on.start(cache_size="1M"), on.origin, 20),
     "scan-small": lambda on: room.scan_past_hot_set(on.start(cache_size="32M"), on.origin, 8 * KIB),
-    "scan-large": lambda on: room.scan_past_hot_set(on.start(cache_size="64M"), on.origin, MIB // 8),
+    "scan-large": lambda on: room.scan_past_hot_set(
+        on.start(cache_size="64M"), on.origin, 100 * KIB),
     "replay": _replay,
     "cold-start": lambda on: scale.cold_cache(on.start(cache_size="1G"), on.origin, False),
     "cold-running": lambda on: scale.cold_cache(on.start(cache_size="1G"), on.origin, True),

@@ -175,8 +175,11 @@ TEST(a_damaged_or_cut_or_missing_or_swapped_file_drops_its_entry) {
     assert_int_equal(truncate(body_path(serials[2]), LENGTH), 0);
     snprintf(moved, sizeof moved, "%s", body_path(serials[3]));
     assert_int_equal(rename(moved, body_path(serials[4])), 0);
-    for (size_t i = 0; i < COUNT; i++)
+    for (size_t i = 0; i < COUNT; i++) {
+        struct entry_copy *found;
         assert_int_equal(served(url_of(i)), 0);
+        assert_int_equal(find(&main_seat, url_of(i), (struct variant){0}, &found), STORE_ABSENT);
+    }
     assert_eventually(figures().damaged == COUNT);
     assert_int_equal(figures().objects, 0);
 }
