@@ -34,6 +34,10 @@ EXTRA_DIST = \
 	tests/conformance/package-lock.json \
 	tests/conformance/package.json \
 	tests/conformance/suite.mjs \
+	tests/fuzz/__main__.py \
+	tests/fuzz/corpus \
+	tests/fuzz/fuzz.h \
+	tests/fuzz/words.dict \
 	tests/unit/cache/store/rig.h \
 	tests/unit/cache/store/simulation.h \
 	tests/unit/dns/name_server.h \
@@ -461,14 +465,36 @@ unit_tests = \
 	tests/unit/http/value_test \
 	$(END)
 
-LDADD = liblarder.a $(CMOCKA_LIBS)
+# Only a fuzz target, having no main() of its own, takes anything from libreplay.a.
+LDADD = tests/fuzz/libreplay.a liblarder.a $(CMOCKA_LIBS)
 LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh
 AM_TESTS_ENVIRONMENT = export CMOCKA_MESSAGE_OUTPUT=TAP;
 
 if HAVE_CMOCKA
-check_PROGRAMS = $(unit_tests)
-TESTS = $(unit_tests)
+check_PROGRAMS = $(unit_tests) $(fuzz_targets)
+TESTS = $(unit_tests) $(fuzz_targets)
 endif
+
+# Fuzz targets. "make check" replays their corpora; "make fuzz FUZZ=--help" lists its choices.
+
+fuzz_targets = \
+	tests/fuzz/list_fuzz \
+	tests/fuzz/message_fuzz \
+	tests/fuzz/policy_fuzz \
+	tests/fuzz/record_fuzz \
+	tests/fuzz/settings_fuzz \
+	tests/fuzz/url_fuzz \
+	tests/fuzz/value_fuzz \
+	$(END)
+
+tests_fuzz_settings_fuzz_LDFLAGS = -Wl,--wrap=open
+
+check_LIBRARIES = tests/fuzz/libreplay.a
+tests_fuzz_libreplay_a_SOURCES = tests/fuzz/replay.c
+
+fuzz:
+	$(PYTHON) $(srcdir)/tests/fuzz $(FUZZ)
+.PHONY: fuzz
 
 # The benchmark. "make bench BENCH=--help" lists its choices.
 
