@@ -37,6 +37,8 @@ EXTRA_DIST = \
 	tests/fuzz/__main__.py \
 	tests/fuzz/corpus \
 	tests/fuzz/fuzz.h \
+	tests/fuzz/sandbox.h \
+	tests/fuzz/untraced.txt \
 	tests/fuzz/words.dict \
 	tests/unit/cache/store/rig.h \
 	tests/unit/cache/store/simulation.h \
@@ -478,6 +480,7 @@ endif
 # Fuzz targets. "make check" replays their corpora; "make fuzz FUZZ=--help" lists its choices.
 
 fuzz_targets = \
+	tests/fuzz/exchange_fuzz \
 	tests/fuzz/list_fuzz \
 	tests/fuzz/message_fuzz \
 	tests/fuzz/policy_fuzz \
@@ -487,6 +490,8 @@ fuzz_targets = \
 	tests/fuzz/value_fuzz \
 	$(END)
 
+tests_fuzz_exchange_fuzz_SOURCES = tests/fuzz/exchange_fuzz.c tests/fuzz/sandbox.c
+tests_fuzz_exchange_fuzz_LDFLAGS = -Wl,--wrap=connect,--wrap=listen
 tests_fuzz_settings_fuzz_LDFLAGS = -Wl,--wrap=open
 
 check_LIBRARIES = tests/fuzz/libreplay.a

@@ -26,7 +26,8 @@ def program(target: str) -> str:
 def build(targets: list[str]) -> None:
     BUILD.mkdir(parents=True, exist_ok=True)
     if not (BUILD / "Makefile").exists():
-        flags = "-O1 -g -fno-omit-frame-pointer -fsanitize=fuzzer-no-link"
+        flags = ("-O1 -g -fno-omit-frame-pointer -fsanitize=fuzzer-no-link "
+                 "-fsanitize-coverage-ignorelist=../../tests/fuzz/untraced.txt")
         subprocess.run(["../../configure", "--quiet", "--enable-sanitizer=address", "CC=clang",
                         f"CFLAGS={flags}"], cwd=BUILD, check=True)
     # libFuzzer brings a main(), so the linker leaves the one of replay.c in its archive.
@@ -57,9 +58,11 @@ def keep(target: str, folder: Path) -> None:
 
 def fuzz(target: str, folder: Path, seconds: int) -> bool:
     log = BUILD / f"{target}.log"
+    # A cache keeps memory from one input to the next, so there leaks are sought only at exit.
+    leaks = f"-detect_leaks={int(target != 'exchange')}"
     with log.open("w") as output:
         status = subprocess.call(
-            [program(target), f"-max_total_time={seconds}", "-timeout=20", "-max_len=4096",
+            [program(target), f"-max_total_time={seconds}", "-timeout=20", "-max_len=4096", leaks,
              f"-dict={HERE / 'words.dict'}", f"-artifact_prefix={BUILD}/{target}-", folder],
             cwd=BUILD, stdout=output, stderr=output)
     text = log.read_text(errors="replace")
