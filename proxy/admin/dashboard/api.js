@@ -14,7 +14,7 @@
  *   origin: string, head: string}} Variant
  * @typedef {{fetching: boolean, variants: Variant[],
  *   not_stored: {reason: string, explanation: string, seconds_ago: number} | null}} Explanation
- * @typedef {{time: number, elapsed_ms: number, client: string, user: string | null,
+ * @typedef {{time: string, elapsed_ms: number, client: string, user: string | null,
  *   method: string | null, url: string | null, status: number, bytes: number, cache: string,
  *   reason: string | null, error: {message: string} | null}} FinishedRequest
  * @typedef {{url: string} | {prefix: string} | {host: string} | {all: "true"}} Selector

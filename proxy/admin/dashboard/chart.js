@@ -84,7 +84,7 @@ export class Chart {
     this.#points = points;
     const top = this.#style.ceiling(Math.max(0, ...points.map(({ total }) => total || 0)));
     /** @type {(key: "value" | "total") => number[][]} */
-    const lineOf = (key) => points.map((point) => [SPAN + point.time, 100 - 100 * point[key] / top]);
+    const lineOf = (key) => points.map((each) => [SPAN + each.time, 100 - 100 * each[key] / top]);
     const [total, value] = [lineOf("total"), lineOf("value")].map(runsOf);
     const floor = value.map((run) => run.map(([x]) => [x, 100]));
     [[total, value], [value, floor]].forEach(([upper, lower], layer) => {

@@ -16,7 +16,11 @@ export const roughly = (value) => brief.format(Math.round(value * 10) / 10);
 export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 
 /** @param {number} share NaN stands for a share of nothing. */
-export const percent = (share) => (Number.isNaN(share) ? "–" : `${Math.round(share * 100)}%`);
+export function percent(share) {
+  if (Number.isNaN(share)) return "–";
+  if (share > 0 && share < 0.01) return "<1%";
+  return share > 0.99 && share < 1 ? ">99%" : `${Math.round(share * 100)}%`;
+}
 
 /**
  * In powers of 1024, as the settings are.

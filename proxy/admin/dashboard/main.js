@@ -16,10 +16,11 @@ const token = find("token", HTMLInputElement);
 
 /** @type {keyof STATES | undefined} */
 let state;
+let pollTimer = 0;
 
 function showView() {
   const sections = [...views.querySelectorAll("section")];
-  const chosen = sections.find(({ dataset }) => `#${dataset.view}` === location.hash) ?? sections[0];
+  const chosen = sections.find((each) => `#${each.dataset.view}` === location.hash) ?? sections[0];
   for (const section of sections) section.hidden = section !== chosen;
   for (const link of document.querySelectorAll("nav a")) {
     link.setAttribute("aria-current",
@@ -30,8 +31,8 @@ function showView() {
 
 /** @param {keyof STATES} next */
 function enter(next) {
-  // A browser has only six connections to a server, so tabs out of sight must not hold one each.
-  followRequests(next === "live" && !document.hidden);
+  // A browser has only six connections to a server, so forgotten tabs must not hold one each.
+  followRequests(next === "live" && (!document.hidden || location.hash === "#requests"));
   if (next === state) return;
   state = document.body.dataset.state = next;
   setText("connection", STATES[next]);
@@ -63,7 +64,8 @@ async function poll() {
     setText("trouble", `${api.describe(error)} This page will keep trying.`);
     enter("lost");
   }
-  setTimeout(poll, POLL_INTERVAL);
+  clearTimeout(pollTimer);
+  pollTimer = setTimeout(poll, POLL_INTERVAL);
 }
 
 login.addEventListener("submit", (event) => {

@@ -84,6 +84,16 @@ async function load(after) {
 
 export const showObjects = () => load("");
 
+/**
+ * Goes to this view from another, with a search for `prefix`.
+ * @param {string} prefix
+ */
+export function browse(prefix) {
+  selector = { prefix };
+  input.value = prefix;
+  location.hash = "cache";
+}
+
 find("search", HTMLElement).addEventListener("submit", (event) => {
   event.preventDefault();
   selector = selectorFor(input.value.trim());

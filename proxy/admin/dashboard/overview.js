@@ -2,7 +2,7 @@
 
 import { Chart, SPAN } from "./chart.js";
 import { definitions, element, refresh, setText } from "./dom.js";
-import { bytes, count, counted, percent, roughly } from "./format.js";
+import { bytes, count, percent, roughly } from "./format.js";
 
 /**
  * @typedef {import("./api.js").Stats} Stats
@@ -131,7 +131,7 @@ function showReasons(stats) {
   const reasons = Object.entries(stats.miss_reasons).filter(([, times]) => times)
     .sort((one, other) => other[1] - one[1]);
   const total = reasons.reduce((sum, [, times]) => sum + times, 0);
-  setText("miss-count", total ? `of ${counted(stats.hits + stats.misses, "lookup")}` : "");
+  setText("miss-count", total ? `${count(total)} in all` : "");
   refresh("reasons", reasons.map(([reason, times]) => row(
     [element("p", "", element("code", "", reason), " ",
       element("span", "soft", stats.reason_explanations[reason])), meter({ miss: times / total })],

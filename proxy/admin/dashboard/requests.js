@@ -4,6 +4,7 @@ import * as api from "./api.js";
 import { button, element, find, setText } from "./dom.js";
 import { openExplanation } from "./explain.js";
 import { bytes, count, elapsed } from "./format.js";
+import { browse } from "./objects.js";
 
 /** @typedef {{request: api.FinishedRequest, text?: string, row?: HTMLElement}} Entry */
 
@@ -32,20 +33,23 @@ const outcomeOf = ({ cache, error }) => (error && cache !== "denied" ? "error" :
 /** @param {api.FinishedRequest} request */
 function makeRow(request) {
   const url = request.url ?? "";
+  // An event leaves out the query, so the most that can be shown is what is stored for any query.
+  const open = url.endsWith("?") ? browse : openExplanation;
   const target = /^https?:\/\//.test(url)
-    ? button("link", url, () => openExplanation(url)) : element("span", "", url);
+    ? button("link", url, () => open(url)) : element("span", "", url);
   target.title = url;
   const subject = element("td", "",
     element("p", "target", element("span", "soft", request.method ?? ""), " ", target));
   if (request.error) subject.append(element("p", "error", request.error.message));
   const kind = outcomeOf(request);
+  const who = request.user ? `${request.user} at ${request.client}` : request.client;
   return element("tr", "",
-    element("td", "soft", clock.format(request.time * 1000)),
+    element("td", "soft", clock.format(new Date(request.time))),
     element("td", "", element("span", `badge ${kind}`, kind), " ",
       element("span", "soft", kind === "miss" ? request.reason ?? "" : "")),
     element("td", "", String(request.status || "–")),
     subject,
-    element("td", "soft", request.user ? `${request.user} at ${request.client}` : request.client),
+    Object.assign(element("td", "soft", who), { title: who }),
     element("td", "number", bytes(request.bytes)),
     element("td", "number", elapsed(request.elapsed_ms)));
 }
@@ -118,7 +122,7 @@ export async function followRequests(isWanted) {
   stream = new AbortController();
   try {
     await api.follow(stream.signal, {
-      opened: () => setStreamState("Live, newest first. Choose a URL to have it explained."),
+      opened: () => setStreamState("Live, newest first. Choose a URL to explain it."),
       finished: add,
       dropped: () => setStreamState("Live, but with gaps: this page could not keep up."),
     });
