@@ -159,6 +159,8 @@ liblarder_a_SOURCES += \
 	conf/ini_file.c \
 	conf/ini_file.h \
 	conf/log_format.h \
+	conf/parent_list.c \
+	conf/parent_list.h \
 	conf/port_list.c \
 	conf/port_list.h \
 	conf/quantity.c \
@@ -185,11 +187,15 @@ liblarder_a_SOURCES += \
 	core/address.h \
 	core/buffer.c \
 	core/buffer.h \
+	core/chore.c \
+	core/chore.h \
 	core/clock.h \
 	core/counter.h \
 	core/embed.h \
 	core/expiry.c \
 	core/expiry.h \
+	core/folders.c \
+	core/folders.h \
 	core/hash.c \
 	core/hash.h \
 	core/lease.h \
@@ -330,6 +336,8 @@ liblarder_a_SOURCES += \
 	proxy/client/exchange.h \
 	proxy/client/intake.c \
 	proxy/client/intake.h \
+	proxy/client/interception.c \
+	proxy/client/interception.h \
 	proxy/client/log_line.c \
 	proxy/client/log_line.h \
 	proxy/client/reception.c \
@@ -359,6 +367,28 @@ liblarder_a_SOURCES += \
 	proxy/server/station.h \
 	$(END)
 
+# proxy/tls/
+liblarder_a_SOURCES += \
+	proxy/tls/authority.c \
+	proxy/tls/authority.h \
+	proxy/tls/ca_folder.c \
+	proxy/tls/ca_folder.h \
+	proxy/tls/certificate.c \
+	proxy/tls/certificate.h \
+	proxy/tls/greeting.c \
+	proxy/tls/greeting.h \
+	proxy/tls/hello.c \
+	proxy/tls/hello.h \
+	proxy/tls/pem.c \
+	proxy/tls/pem.h \
+	proxy/tls/session.c \
+	proxy/tls/session.h \
+	proxy/tls/setup.c \
+	proxy/tls/setup.h \
+	proxy/tls/trust.c \
+	proxy/tls/trust.h \
+	$(END)
+
 # proxy/tunnel/
 liblarder_a_SOURCES += \
 	proxy/tunnel/tunnel.c \
@@ -375,6 +405,9 @@ liblarder_a_SOURCES += \
 	proxy/upstream/forward.h \
 	proxy/upstream/pool.c \
 	proxy/upstream/pool.h \
+	proxy/upstream/race.c \
+	proxy/upstream/race.h \
+	proxy/upstream/route.c \
 	proxy/upstream/route.h \
 	proxy/upstream/upstream.h \
 	$(END)

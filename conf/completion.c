@@ -14,28 +14,34 @@ static unsigned usable_cpus(void) {
     return MIN((unsigned)CPU_COUNT(&cpus), THREAD_LIMIT);
 }
 
-static void choose_cache_dir(struct draft *draft) {
+/* Larder's folder in the one that an XDG variable names. False if the user has no home. */
+static bool choose_folder(struct draft *draft, const char *variable, const char *in_home,
+                          char **folder) {
     struct buffer path = {0};
-    const char *base = draft_variable(draft, "XDG_CACHE_HOME");
+    const char *base = draft_variable(draft, variable);
     if (base && base[0] == '/') /* the XDG specification has a relative one ignored */
         buffer_printf(&path, "%s/larder", base);
     else if (draft_add_home(draft, &path))
-        buffer_add_text(&path, "/.cache/larder");
+        buffer_printf(&path, "/%s/larder", in_home);
     else
-        faults_add(&draft->faults, (struct place){0},
-                   "this user has no home folder to keep the cache in; set cache-dir");
-    draft->settings->cache_dir = strdup(buffer_text(&path));
-    if (path.failed || !draft->settings->cache_dir)
+        return false;
+    *folder = strdup(buffer_text(&path));
+    if (path.failed || !*folder)
         faults_add(&draft->faults, (struct place){0}, "memory ran out");
     buffer_free(&path);
+    return true;
 }
 
 static void derive_defaults(struct draft *draft) {
     struct settings *settings = draft->settings;
     if (!settings->threads)
         settings->threads = usable_cpus();
-    if (!settings->cache_dir)
-        choose_cache_dir(draft);
+    if (!settings->cache_dir &&
+        !choose_folder(draft, "XDG_CACHE_HOME", ".cache", &settings->cache_dir))
+        faults_add(&draft->faults, (struct place){0},
+                   "this user has no home folder to keep the cache in; set cache-dir");
+    if (!settings->ca_dir)
+        choose_folder(draft, "XDG_STATE_HOME", ".local/state", &settings->ca_dir);
     if (draft_origin(draft, "max-object-size")->layer == LAYER_NONE)
         settings->max_object_size = settings->cache_size * 2 / 5;
     settings->max_object_size = MIN(settings->max_object_size, settings->cache_size);

@@ -61,11 +61,11 @@ static void read_value(struct draft *draft, const struct setting *setting, struc
     const char *problem = setting->type->read(field_of(draft->settings, setting), &input);
     if (!problem)
         return;
+    const char *subject = setting->type->is_secret ? "an entry" : QUOTED(rule.text);
     if (rule.place.line)
-        faults_add(&draft->faults, rule.place, "%s: %s %s", setting->key, QUOTED(rule.text),
-                   problem);
+        faults_add(&draft->faults, rule.place, "%s: %s %s", setting->key, subject, problem);
     else
-        faults_add(&draft->faults, rule.place, "%s %s", QUOTED(rule.text), problem);
+        faults_add(&draft->faults, rule.place, "%s %s", subject, problem);
 }
 
 static void read_list_line(struct draft *draft, const struct setting *setting, struct span line,

@@ -112,6 +112,10 @@ static bool covers_subdomains(const struct host_list *list, uint32_t id) {
     return span_starts_with(rule_book_text(&list->book, id), SPAN("."));
 }
 
+bool host_list_is_empty(const struct host_list *list) {
+    return !list || !list->book.count;
+}
+
 bool host_list_finish(struct host_list *list) {
     if (!list)
         return true;

@@ -76,6 +76,21 @@ const struct setting setting_table[] = {
      .help = "The name servers to ask. The port may be left out."},
     {ROW("forwarded-for", switch, forwarded_for), .preset = "no",
      .help = "Tell origins the client's address, in X-Forwarded-For."},
+    {ROW("parent", parents, parent),
+     .help = "Proxies to go through, each as http://[user:password@]host:port. The first that "
+             "answers is used."},
+    {ROW("parent-bypass", hosts, parent_bypass),
+     .help = "Hosts to reach directly, and not through a parent."},
+
+    {ROW("intercept", hosts, intercept), .heading = "HTTPS",
+     .help = "Hosts whose HTTPS is decrypted and cached. Clients must trust the certificate "
+             "that larder ca prints."},
+    {ROW("ca-dir", path, ca_dir),
+     .preset_note = "larder in $XDG_STATE_HOME, or else in ~/.local/state",
+     .help = "The folder of ca.pem and ca.key, the CA that signs for intercepted hosts. They are "
+             "made when first needed."},
+    {ROW("origin-ca-file", path, origin_ca_file),
+     .help = "Certificates in PEM form to trust for origins, besides the system's."},
 
     {TIMEOUT("head-timeout", head_timeout, "30s"), .heading = "Timeouts",
      .help = "How long a client may take to send the head of a request."},

@@ -32,6 +32,7 @@ struct setting_type {
     const char *placeholder; /* stands for a value in help */
     size_t size;             /* of the field */
     bool is_list;            /* `read` is given each entry, and adds it */
+    bool is_secret;          /* a value may hold a password, so a complaint never quotes it */
     bool is_path;            /* `read` is given the path after it has been resolved */
 
     /* Returns NULL or what is wrong, as a phrase that follows the quoted input. */

@@ -8,6 +8,7 @@
 #include "conf/endpoints.h"
 #include "conf/host_list.h"
 #include "conf/log_format.h"
+#include "conf/parent_list.h"
 #include "conf/port_list.h"
 #include "core/buffer.h"
 
@@ -39,6 +40,12 @@ struct settings {
 
     struct endpoints dns_server; /* empty means the system's */
     bool forwarded_for;
+    struct parent_list parent;
+    struct host_list *parent_bypass;
+
+    struct host_list *intercept;
+    char *ca_dir; /* NULL only for a user who has no home folder */
+    char *origin_ca_file;
 
     int64_t head_timeout;
     int64_t idle_timeout;
@@ -52,9 +59,10 @@ struct settings {
     int64_t unattended_fill_timeout; /* may be 0 */
     int64_t drain_timeout;           /* may be 0 */
 
-    /* These two have no row: they come of loading. */
-    char *admin_token; /* what admin_token_file holds */
-    char *file;        /* the configuration file that was read, if any */
+    /* These have no row: they come of loading. */
+    struct host_list *profile_hosts; /* those that the chosen profiles name */
+    char *admin_token;               /* what admin_token_file holds */
+    char *file;                      /* the configuration file that was read, if any */
 };
 
 /* "--key value", without the dashes. */

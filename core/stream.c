@@ -38,7 +38,7 @@ static enum io plain_shut_output(struct stream *stream) {
     return shutdown(stream->fd, SHUT_WR) == 0 ? IO_DONE : IO_FAILED;
 }
 
-const struct transport plain_transport = {plain_read, plain_write, plain_shut_output, NULL};
+const struct transport plain_transport = {plain_read, plain_write, plain_shut_output, NULL, NULL};
 
 static void on_edge(evutil_socket_t fd, short what, void *argument) {
     (void)fd;
@@ -103,6 +103,7 @@ void stream_close(struct stream *stream) {
 }
 
 void stream_spoil(struct stream *stream) {
+    stream->is_spoiled = true;
     struct linger at_once = {.l_onoff = 1};
     setsockopt(stream->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
 }

@@ -24,7 +24,9 @@ struct transport {
     enum io (*write)(struct stream *stream, const struct iovec *parts, int part_count, bool more,
                      size_t *count);
     enum io (*shut_output)(struct stream *stream);
-    void (*free)(struct stream *stream); /* may be NULL */
+    /* These two may be NULL. The first sends what `write` took and the socket did not. */
+    enum io (*flush)(struct stream *stream);
+    void (*free)(struct stream *stream);
 };
 
 /* Bytes as they are, which alone allows sendfile and splice. */
@@ -40,7 +42,8 @@ struct stream {
     int fd;
     bool readable, writable; /* as far as is known */
     bool is_drained;         /* the last read took all there was */
-    bool peer_has_shut;      /* its output; input may remain */
+    bool is_spoiled;
+    bool peer_has_shut; /* its output; input may remain */
 };
 
 /* Takes over a non-blocking socket, even if it fails for want of memory. */

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/folders.h"
 #include "core/log.h"
 #include "core/span.h"
 
@@ -41,17 +42,6 @@ static DIR *open_listing(const struct folder *folder, const char *name) {
 
 static bool make_folder(int parent, const char *name) {
     return mkdirat(parent, name, 0700) == 0 || errno == EEXIST;
-}
-
-static bool make_with_parents(char *path) {
-    for (char *slash = path; *slash && (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        bool made = make_folder(AT_FDCWD, path);
-        *slash = '/';
-        if (!made)
-            return false;
-    }
-    return make_folder(AT_FDCWD, path);
 }
 
 static bool has(const struct folder *folder, const char *name) {
@@ -168,7 +158,7 @@ bool folder_open(struct folder *folder, const char *path) {
         log_error("cannot open the cache: out of memory");
         return false;
     }
-    if (!make_with_parents(folder->path))
+    if (!folders_make(folder->path))
         return complain(folder, "make");
     folder->fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder->fd < 0)

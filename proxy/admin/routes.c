@@ -35,6 +35,17 @@ static enum step serve_health(struct admin *admin, struct errand *errand, struct
     return STEP_DONE;
 }
 
+static enum step serve_ca(struct admin *admin, struct errand *errand, struct query *query) {
+    (void)admin, (void)query;
+    struct span anchor = tls_setup_anchor(errand->options->upstream.tls);
+    if (!anchor.length)
+        return json_refuse(errand, 404, "this proxy intercepts nothing, so it has no CA to trust");
+    errand->status = 200;
+    errand->content_type = "application/x-pem-file";
+    buffer_add(&errand->body, anchor);
+    return STEP_DONE;
+}
+
 #define PREFIX_OR_HOST (PARAMETER_BIT(PREFIX) | PARAMETER_BIT(HOST))
 
 static const struct admin_route routes[] = {
@@ -46,6 +57,7 @@ static const struct admin_route routes[] = {
     {"/healthz", HTTP_GET, ON_ADMIN_PORT | ON_PROXY_PORT | PUBLIC, 0, serve_health},
     {"/metrics", HTTP_GET, ON_ADMIN_PORT, 0, metrics_serve},
     {"/api/events", HTTP_GET, ON_ADMIN_PORT, 0, events_serve},
+    {"/ca.pem", HTTP_GET, ON_PROXY_PORT, 0, serve_ca},
     {"/api/explain", HTTP_GET, ON_ADMIN_PORT, PARAMETER_BIT(URL), objects_explain},
     {"/api/objects", HTTP_GET, ON_ADMIN_PORT,
      PREFIX_OR_HOST | PARAMETER_BIT(LIMIT) | PARAMETER_BIT(AFTER), objects_list},

@@ -6,6 +6,7 @@
 #include "core/log.h"
 #include "proxy/cli/remote.h"
 #include "proxy/server/server.h"
+#include "proxy/server/snapshot.h"
 
 #define REMOTE (OPTION_BIT(OPTION_ADMIN) | OPTION_BIT(OPTION_JSON))
 #define BY_PREFIX_OR_HOST (OPTION_BIT(OPTION_PREFIX) | OPTION_BIT(OPTION_HOST))
@@ -24,11 +25,33 @@ static enum exit_status serve(const struct invocation *invocation) {
     return settings ? (enum exit_status)server_run(settings, &invocation->source) : EXIT_MISUSED;
 }
 
+static enum exit_status complain_and_free(struct buffer *errors, enum exit_status status) {
+    fputs(errors->failed ? "memory ran out\n" : buffer_text(errors), stderr);
+    buffer_free(errors);
+    return status;
+}
+
+static enum exit_status print_ca(const struct invocation *invocation) {
+    struct settings *settings = invocation_load_settings(invocation, false);
+    if (!settings)
+        return EXIT_MISUSED;
+    struct buffer text = {0}, errors = {0};
+    struct tls_options tls = snapshot_tls_options(settings);
+    bool is_written = tls_setup_write_anchor(&tls, &text, &errors);
+    settings_free(settings);
+    return is_written ? print_and_free(&text) : complain_and_free(&errors, EXIT_FAILED);
+}
+
 static enum exit_status check(const struct invocation *invocation) {
     struct settings *settings = invocation_load_settings(invocation, false);
     if (!settings)
         return EXIT_MISUSED;
     struct buffer text = {0};
+    struct tls_options tls = snapshot_tls_options(settings);
+    if (!tls_setup_check(&tls, &text)) {
+        settings_free(settings);
+        return complain_and_free(&text, EXIT_MISUSED);
+    }
     if (invocation->options[OPTION_SHOW])
         settings_write(settings, &text);
     else if (settings->file)
@@ -55,6 +78,9 @@ static const struct command commands[] = {
     {"explain", "URL", "Say what is stored for a URL and how fresh it is, or why it is not stored.",
      REMOTE | OPTION_BIT(OPTION_URL), remote_explain},
     {"stats", "", "Show the counters of the running proxy.", REMOTE, remote_stats},
+    {"ca", "[-c FILE] [--KEY VALUE]...",
+     "Print the certificate that clients must trust for interception. The CA is made if need be.",
+     0, print_ca},
     {0},
 };
 

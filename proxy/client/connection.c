@@ -52,5 +52,6 @@ void connection_close(struct connection *connection) {
     task_cancel(&connection->task);
     uplink_close(connection->pinned);
     wire_close(&connection->wire);
+    free(connection->enclosure);
     free(connection);
 }

@@ -5,13 +5,20 @@
 
 #include "proxy/client/desk.h"
 
+/* What an intercepted CONNECT has settled for all the requests inside it. */
+struct enclosure {
+    struct url origin;
+    struct span credentials; /* its Proxy-Authorization */
+};
+
 struct connection {
     struct wire wire;
     struct task task;
     struct desk *desk;
     struct expiry place; /* in one of the desk's queues, or by its link, in the busy list */
     struct request *request;
-    struct uplink *pinned; /* a connection to an origin that this client has logged in to */
+    struct uplink *pinned;       /* a connection to an origin that this client has logged in to */
+    struct enclosure *enclosure; /* NULL unless it is intercepted */
     struct address client;
     bool is_on_admin_port;
     int64_t linger_until; /* 0 unless it is closing */

@@ -20,6 +20,7 @@ enum request_stage {
     REQUEST_PREPARE,
     REQUEST_DELIVER, /* from the cache */
     REQUEST_RELAY,   /* from the origin */
+    REQUEST_INTERCEPT,
     REQUEST_TUNNEL,
     REQUEST_FAIL,
     REQUEST_FLUSH,
@@ -70,6 +71,7 @@ struct request {
     enum provenance provenance;
     enum reason refusal;
     struct delivery delivery;
+    struct interception *interception;
     struct tunnel *tunnel;
     struct errand errand;
 
@@ -113,7 +115,8 @@ static inline struct span request_destination(const struct request *request) {
 }
 
 static inline struct route request_route(const struct request *request) {
-    return (struct route){request->url, request->connection->client, &request->options->upstream};
+    return (struct route){request->url, request->connection->client, &request->options->upstream,
+                          request->head};
 }
 
 #endif

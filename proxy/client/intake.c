@@ -1,6 +1,7 @@
 #include "proxy/client/intake.h"
 
 #include "http/write.h"
+#include "proxy/client/interception.h"
 #include "proxy/upstream/forward.h"
 
 static void count_request(struct request *request) {
@@ -71,6 +72,10 @@ static bool has_valid_host(const struct request *request) {
 static bool read_target(struct request *request) {
     const struct http_head *head = request->head;
     const char *problem = NULL;
+    if (request->connection->enclosure) {
+        interception_read_target(request);
+        return !request->failure.cause;
+    }
     if (head->method == HTTP_CONNECT)
         problem = url_parse_authority(head->target, 0, &request->url_text, &request->url);
     else if (!names_no_origin(head))
@@ -111,16 +116,6 @@ static enum step answer_as_last_hop(struct request *request) {
     return request_enter(request, REQUEST_ERRAND);
 }
 
-static enum step begin_tunnel(struct request *request) {
-    if (request->options->policy.offline)
-        return refuse(request, CAUSE_NOT_CACHED, "Larder is offline");
-    struct tunnel_order order = {request_route(request), request->wire,
-                                 request->options->tunnel_timeout, NULL};
-    request->tunnel = tunnel_new(request->desk->upstream, &order);
-    return request->tunnel ? request_enter(request, REQUEST_TUNNEL)
-                           : request_fail_for_memory(request);
-}
-
 static bool admits_origin(struct lookup *lookup, const struct address *origin) {
     const struct request *request = OWNER_OF(lookup, struct request, lookup);
     return !origin->family || access_check_address(request->options->upstream.rules,
@@ -131,7 +126,7 @@ static enum step begin_lookup(struct request *request) {
     struct lookup *lookup = &request->lookup;
     const struct uplink *pinned = request->connection->pinned;
     demand_init(&lookup->demand, request->head, &request->url, &request->options->policy);
-    if (pinned && span_equal(pinned->origin, url_origin(&request->url)))
+    if (pinned && (!pinned->origin.length || span_equal(pinned->origin, url_origin(&request->url))))
         lookup->demand.bypass = REASON_CONNECTION_AUTH;
     lookup->admits = admits_origin;
     lookup_begin(lookup, request->desk->upstream->cache, &request->connection->task);
@@ -153,14 +148,16 @@ enum step intake_authorize(struct request *request) {
         return request_fail(request, CAUSE_LOOP);
     if (head->method == HTTP_PURGE && !access_check_purge(rules, client, failure))
         return request_enter(request, REQUEST_FAIL);
-    if (head->method == HTTP_PURGE || names_no_origin(head))
+    if (head->method == HTTP_PURGE || !request->url.text.length)
         return begin_errand(request);
-    if (!access_check_url(rules, &request->url, head->method == HTTP_CONNECT, failure))
+    bool is_by_connect = head->method == HTTP_CONNECT || request->connection->enclosure;
+    if (!access_check_url(rules, &request->url, is_by_connect, failure))
         return request_enter(request, REQUEST_FAIL);
     if (head->method == HTTP_CONNECT)
-        return begin_tunnel(request);
-    if (request->url.secure)
-        return refuse(request, CAUSE_NOT_IMPLEMENTED, "an https URL must be asked for by CONNECT");
+        return request_enter(request,
+                             tls_setup_intercepts(request->options->upstream.tls, request->url.host)
+                                 ? REQUEST_INTERCEPT
+                                 : REQUEST_TUNNEL);
     uint64_t hops;
     return forward_hops_left(head, &hops) && !hops ? answer_as_last_hop(request)
                                                    : begin_lookup(request);

@@ -4,6 +4,7 @@
 
 #include "proxy/client/answer.h"
 #include "proxy/client/intake.h"
+#include "proxy/client/interception.h"
 #include "proxy/client/reply.h"
 #include "proxy/client/tally.h"
 
@@ -59,11 +60,25 @@ static enum step run_stream(struct request *request) {
                                 : request_await_client(request, wire->sent != sent);
 }
 
+static enum step begin_tunnel(struct request *request) {
+    if (request->options->policy.offline) {
+        failure_describe(&request->failure, CAUSE_NOT_CACHED, "Larder is offline");
+        return request_enter(request, REQUEST_FAIL);
+    }
+    struct tunnel_order order = {request_route(request), request->wire,
+                                 request->options->tunnel_timeout, NULL};
+    request->tunnel = tunnel_new(request->desk->upstream, &order);
+    return request->tunnel ? STEP_CONTINUE : request_fail_for_memory(request);
+}
+
 static enum step run_tunnel(struct request *request) {
+    if (!request->tunnel)
+        return begin_tunnel(request);
     switch (tunnel_advance(request->tunnel, &request->failure)) {
     case TUNNEL_OPENED:
         request->peer = tunnel_peer(request->tunnel);
-        reply_tunnel_open(request);
+        if (!request->interception) /* which has answered already */
+            reply_tunnel_open(request);
         tally_reply(request);
         return STEP_CONTINUE;
     case TUNNEL_WAITS:
@@ -117,6 +132,7 @@ static const struct {
     [REQUEST_PREPARE] = {"deliver", answer_prepare},
     [REQUEST_DELIVER] = {"deliver", answer_deliver},
     [REQUEST_RELAY] = {"deliver", answer_relay},
+    [REQUEST_INTERCEPT] = {"intercept", interception_run},
     [REQUEST_TUNNEL] = {"tunnel", run_tunnel},
     [REQUEST_FAIL] = {"fail", fail},
     [REQUEST_FLUSH] = {"deliver", flush},
@@ -188,6 +204,7 @@ static void end(struct request *request) {
         request->errand.finish(&request->errand);
     buffer_free(&request->errand.fields);
     buffer_free(&request->errand.body);
+    interception_free(request->interception);
     tunnel_free(request->tunnel);
     delivery_free(&request->delivery);
     lookup_close(&request->lookup);

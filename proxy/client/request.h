@@ -3,7 +3,7 @@
  *   READ_HEAD -> AUTHORIZE -> LOOKUP -> (AWAIT_FETCH) -> PREPARE -> DELIVER -> FLUSH
  *
  * with RELAY in place of the cache for a response that is not stored, ERRAND for one of Larder's
- * own, TUNNEL after CONNECT or a 101, and FAIL from any of them. */
+ * own, INTERCEPT or TUNNEL after CONNECT, TUNNEL after a 101, and FAIL from any of them. */
 #ifndef PROXY_CLIENT_REQUEST_H
 #define PROXY_CLIENT_REQUEST_H
 

@@ -161,8 +161,15 @@ static bool start(struct server *server, struct settings *settings) {
         settings_free(settings);
         return false;
     }
-    if (!(server->snapshot = snapshot_new(settings, &server->identity)))
-        return lacks_resources();
+    struct buffer errors = {0};
+    server->snapshot = snapshot_new(settings, &server->identity, &errors);
+    for (struct span lines = buffer_span(&errors); lines.length;) {
+        struct span line = span_cut(&lines, '\n');
+        log_error("%.*s", SPAN_ARGS(line));
+    }
+    buffer_free(&errors);
+    if (!server->snapshot)
+        return false;
     const struct overview *overview = &server->overview;
     return start_stations(server) && (acceptor_start(&server->acceptor, &server->reactor,
                                                      overview->desks, overview->desk_count) ||

@@ -7,9 +7,16 @@ struct snapshot_lease {
     struct snapshot *snapshot;
 };
 
-struct snapshot *snapshot_new(struct settings *settings, const struct identity *identity) {
+struct tls_options snapshot_tls_options(const struct settings *settings) {
+    return (struct tls_options){settings->intercept, settings->profile_hosts, settings->ca_dir,
+                                settings->origin_ca_file};
+}
+
+struct snapshot *snapshot_new(struct settings *settings, const struct identity *identity,
+                              struct buffer *errors) {
     struct snapshot *snapshot = malloc(sizeof *snapshot);
     if (!snapshot) {
+        buffer_add_text(errors, "memory ran out\n");
         settings_free(settings);
         return NULL;
     }
@@ -29,6 +36,9 @@ struct snapshot *snapshot_new(struct settings *settings, const struct identity *
         .client = {.upstream = {.name = buffer_span(&identity->name),
                                 .forwarded_for = settings->forwarded_for,
                                 .rules = &snapshot->rules,
+                                .tls = &snapshot->tls,
+                                .parents = settings->parent,
+                                .parent_bypass = settings->parent_bypass,
                                 .connect_timeout = settings->connect_timeout,
                                 .response_timeout = settings->response_timeout,
                                 .transfer_timeout = settings->transfer_timeout,
@@ -43,12 +53,17 @@ struct snapshot *snapshot_new(struct settings *settings, const struct identity *
                    .tunnel_timeout = settings->tunnel_timeout},
         .dns = {settings->dns_server.items, settings->dns_server.count, settings->dns_timeout},
     };
-    return snapshot;
+    struct tls_options tls = snapshot_tls_options(settings);
+    if (tls_setup_open(&snapshot->tls, &tls, errors))
+        return snapshot;
+    snapshot_release(snapshot);
+    return NULL;
 }
 
 void snapshot_release(struct snapshot *snapshot) {
     if (!snapshot || --snapshot->references)
         return;
+    tls_setup_close(&snapshot->tls);
     settings_free(snapshot->settings);
     free(snapshot);
 }

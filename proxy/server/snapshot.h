@@ -17,15 +17,21 @@ struct snapshot {
     atomic_uint references;
     struct settings *settings;
     struct access_rules rules;
+    struct tls_setup tls;
     struct client_options client;
     struct dns_options dns;
 };
 
-/* Takes over the settings, even if it returns NULL for want of memory. */
-struct snapshot *snapshot_new(struct settings *settings, const struct identity *identity);
+/* Reads, or makes, the files for TLS, so it blocks. It takes over the settings, even if it returns
+ * NULL after adding a line to `errors`. */
+struct snapshot *snapshot_new(struct settings *settings, const struct identity *identity,
+                              struct buffer *errors);
 /* Accepts NULL. */
 void snapshot_release(struct snapshot *snapshot);
 /* One reactor's hold on it, with one user. NULL if memory ran out. */
 struct lease *snapshot_lease(struct snapshot *snapshot);
+
+/* They point into the settings. */
+struct tls_options snapshot_tls_options(const struct settings *settings);
 
 #endif

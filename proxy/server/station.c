@@ -30,7 +30,7 @@ static bool open_station(struct station *station, struct snapshot *snapshot,
     station->admin = (struct admin){overview, desk};
     desk->reactor = upstream->reactor = reactor;
     desk->upstream = upstream;
-    desk->workers = overview->workers;
+    desk->workers = upstream->workers = overview->workers;
     desk->options = &snapshot->client;
     desk->serve = routes_serve;
     desk->serve_context = &station->admin;

@@ -1,31 +1,28 @@
 #include "proxy/upstream/dial.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
-/* RFC 8305, 8. */
-#define RESOLUTION_DELAY 50
-#define ATTEMPT_DELAY 250
+#include "proxy/tls/greeting.h"
+#include "proxy/upstream/forward.h"
+#include "proxy/upstream/race.h"
 
-enum { SIX, FOUR, FAMILY_COUNT };
+#define INTERIM_LIMIT 16
 
-enum dial_stage { DIAL_START, DIAL_RESOLVE, DIAL_CONNECT, DIAL_READY };
+enum dial_stage { DIAL_START, DIAL_CONNECT, DIAL_PARENT_CONNECT, DIAL_TLS, DIAL_READY };
 
 struct dial {
     enum dial_stage stage;
     struct upstream *upstream;
     const struct route *route;
-    struct task *wake;
-    struct timer pace, deadline;
+    struct timer deadline;
+    struct parent *parent; /* NULL for the direct way */
+    unsigned tried;        /* a bit for each parent */
 
-    struct dns_lookup lookups[FAMILY_COUNT];
-    size_t tried[FAMILY_COUNT];
-    struct uplink *attempts[FAMILY_COUNT * DNS_ADDRESS_LIMIT]; /* NULL once failed */
-    size_t attempt_count, running;
-    int error;             /* the most telling of the attempts' */
-    struct failure denial; /* of the first address that was not allowed */
-
-    struct uplink *winner;
+    struct race *race;
+    struct uplink *uplink;
+    struct http_parse parse;
+    unsigned interim_count;
+    struct tls_greeting greeting;
     struct failure *failure;
 };
 
@@ -34,133 +31,134 @@ static enum step enter(struct dial *dial, enum dial_stage stage) {
     return STEP_CONTINUE;
 }
 
+static enum step fail_for_memory(struct dial *dial) {
+    failure_out_of_memory(dial->failure);
+    return STEP_DONE;
+}
+
+static struct parent *next_parent(const struct dial *dial) {
+    return route_choose_parent(dial->route, dial->tried, reactor_now(dial->upstream->reactor));
+}
+
 static enum step start(struct dial *dial) {
-    const struct url *url = &dial->route->url;
-    if (url->address.family) {
-        dial->lookups[SIX].status = DNS_NO_ADDRESS;
-        dial->lookups[FOUR] =
-            (struct dns_lookup){.status = DNS_FOUND, .count = 1, .addresses = {url->address}};
-    } else {
-        struct dns_resolver *resolver = dial->upstream->resolver;
-        dns_lookup_start(resolver, &dial->lookups[SIX], url->host, ADDRESS_V6, dial->wake);
-        dns_lookup_start(resolver, &dial->lookups[FOUR], url->host, ADDRESS_V4, dial->wake);
-    }
-    return enter(dial, DIAL_RESOLVE);
-}
-
-static bool either_is(const struct dial *dial, enum dns_status status) {
-    return dial->lookups[SIX].status == status || dial->lookups[FOUR].status == status;
-}
-
-static enum step fail_to_resolve(struct dial *dial) {
-    if (either_is(dial, DNS_NO_SUCH_NAME))
-        failure_set(dial->failure, CAUSE_NAME_NOT_FOUND);
-    else if (either_is(dial, DNS_OVERLOADED))
-        failure_describe(dial->failure, CAUSE_OVERLOADED, "too many DNS lookups are under way");
-    else if (either_is(dial, DNS_TIMED_OUT))
-        failure_set(dial->failure, CAUSE_DNS_TIMEOUT);
-    else if (either_is(dial, DNS_SERVER_FAILED))
-        failure_describe(dial->failure, CAUSE_DNS_FAILED, "no DNS server gave an answer");
-    else
-        failure_describe(dial->failure, CAUSE_NAME_NOT_FOUND, "it has no address");
-    return STEP_DONE;
-}
-
-static enum step resolve(struct dial *dial) {
-    if (!either_is(dial, DNS_FOUND))
-        return either_is(dial, DNS_PENDING) ? STEP_WAIT : fail_to_resolve(dial);
-    if (dial->lookups[SIX].status == DNS_PENDING && !dial->pace.expired) {
-        if (!timer_is_running(&dial->pace))
-            timer_start(&dial->pace, RESOLUTION_DELAY);
-        return STEP_WAIT;
-    }
-    timer_stop(&dial->pace);
-    timer_start(&dial->deadline, dial->route->options->connect_timeout);
-    return enter(dial, DIAL_CONNECT);
-}
-
-/* The families take turns, IPv6 first. */
-static bool next_address(struct dial *dial, struct address *address) {
-    bool left[FAMILY_COUNT];
-    for (size_t i = 0; i < FAMILY_COUNT; i++)
-        left[i] = dial->lookups[i].status == DNS_FOUND && dial->tried[i] < dial->lookups[i].count;
-    if (!left[SIX] && !left[FOUR])
-        return false;
-    size_t family =
-        left[SIX] && (!left[FOUR] || dial->tried[SIX] <= dial->tried[FOUR]) ? SIX : FOUR;
-    *address = dial->lookups[family].addresses[dial->tried[family]++];
-    address->port = dial->route->url.port;
-    return true;
-}
-
-/* A refusal says more than a family that this machine has no route for. */
-static void note_error(struct dial *dial, int error) {
-    if (dial->error != ECONNREFUSED)
-        dial->error = error;
-    timer_stop(&dial->pace);
-}
-
-static void begin_attempt(struct dial *dial, const struct address *address) {
     const struct route *route = dial->route;
-    if (!access_check_address(route->options->rules, &route->client, address, &dial->denial))
-        return;
-    struct uplink *uplink = uplink_new(route);
-    int error =
-        uplink ? stream_connect(&uplink->wire.stream, dial->upstream->reactor, address, dial->wake)
-               : ENOMEM;
-    if (error) {
-        note_error(dial, error);
-        uplink_close(uplink);
-        return;
+    if (route_has_parent(route)) {
+        if (!route_check_literal(route, dial->failure))
+            return STEP_DONE;
+        dial->parent = next_parent(dial);
+        dial->tried |= 1U << (dial->parent - route->options->parents.items);
     }
-    uplink->peer = *address;
-    dial->attempts[dial->attempt_count++] = uplink;
-    dial->running++;
-    timer_start(&dial->pace, ATTEMPT_DELAY);
+    dial->race = race_new(dial->upstream, route, dial->parent, dial->deadline.task);
+    return dial->race ? enter(dial, DIAL_CONNECT) : fail_for_memory(dial);
 }
 
-static void review_attempts(struct dial *dial) {
-    for (size_t i = 0; i < dial->attempt_count && !dial->winner; i++) {
-        struct uplink *uplink = dial->attempts[i];
-        if (!uplink || !uplink->wire.stream.writable)
-            continue;
-        dial->attempts[i] = NULL;
-        dial->running--;
-        int error = stream_error(&uplink->wire.stream);
-        /* A reset means that it was made, and there may be an answer to read. */
-        if (error && error != ECONNRESET && error != EPIPE) {
-            note_error(dial, error);
-            uplink_close(uplink);
-        } else {
-            dial->winner = uplink;
-        }
+/* The direct way is never a fallback: the operator may rely on the parent to filter. */
+static enum step fail_over(struct dial *dial, const struct failure *failure) {
+    if (!dial->parent || failure_kind(failure) != FAULT_UNREACHABLE) {
+        failure_adopt(dial->failure, failure);
+        return STEP_DONE;
     }
-}
-
-static enum step fail_to_connect(struct dial *dial) {
-    int error = dial->error;
-    if (dial->running || error == ETIMEDOUT)
-        failure_set(dial->failure, CAUSE_CONNECT_TIMEOUT);
-    else if (error == ECONNREFUSED)
-        failure_set(dial->failure, CAUSE_REFUSED);
-    else if (error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS)
-        failure_describe(dial->failure, CAUSE_OVERLOADED, "%s", strerrordesc_np(error));
-    else if (dial->denial.cause)
-        failure_adopt(dial->failure, &dial->denial);
-    else
-        failure_describe(dial->failure, CAUSE_UNROUTABLE, "%s", strerrordesc_np(error));
+    route_shun_parent(dial->parent, failure, reactor_now(dial->upstream->reactor));
+    uplink_close(dial->uplink);
+    dial->uplink = NULL;
+    if (next_parent(dial))
+        return enter(dial, DIAL_START);
+    struct buffer sentence = {0};
+    failure_write(&sentence, failure, span_of(dial->parent->authority));
+    struct span text = buffer_span(&sentence);
+    if (!sentence.failed)
+        failure_describe(dial->failure, CAUSE_NO_PARENT, "%c%.*s", ascii_lower(text.data[0]),
+                         (int)text.length - 2, text.data + 1);
+    failure_set(dial->failure, CAUSE_NO_PARENT);
+    buffer_free(&sentence);
     return STEP_DONE;
 }
 
-static enum step race(struct dial *dial) {
-    review_attempts(dial);
-    if (dial->winner)
+static enum step secure_if_need_be(struct dial *dial) {
+    const struct route *route = dial->route;
+    if (!route->url.secure)
         return enter(dial, DIAL_READY);
-    if (dial->deadline.expired)
-        return fail_to_connect(dial);
-    for (struct address address; !timer_is_running(&dial->pace) && next_address(dial, &address);)
-        begin_attempt(dial, &address);
-    return dial->running || either_is(dial, DNS_PENDING) ? STEP_WAIT : fail_to_connect(dial);
+    dial->uplink->trust = route->options->tls->trust;
+    dial->greeting = (struct tls_greeting){.stream = &dial->uplink->wire.stream,
+                                           .url = &route->url,
+                                           .trust = route->options->tls->trust,
+                                           .workers = dial->upstream->workers};
+    timer_start(&dial->deadline, route->options->connect_timeout);
+    return enter(dial, DIAL_TLS);
+}
+
+static enum step connect_to_hop(struct dial *dial) {
+    struct failure failure = {0};
+    if (race_advance(dial->race, &dial->uplink, &failure) == STEP_WAIT)
+        return STEP_WAIT;
+    race_free(dial->race);
+    dial->race = NULL;
+    if (!dial->uplink)
+        return fail_over(dial, &failure);
+    if (!dial->parent || !route_needs_tunnel(dial->route))
+        return secure_if_need_be(dial);
+    forward_write_connect(&dial->uplink->wire.output, dial->route, dial->parent);
+    dial->parse = (struct http_parse){0};
+    /* The parent may need as long to connect as Larder would. */
+    timer_start(&dial->deadline, 2 * dial->route->options->connect_timeout);
+    return dial->uplink->wire.output.failed ? fail_for_memory(dial)
+                                            : enter(dial, DIAL_PARENT_CONNECT);
+}
+
+static enum cause cause_of_refusal(int status) {
+    if (status == 407)
+        return CAUSE_PARENT_LOGIN;
+    if (status == 508)
+        return CAUSE_LOOP;
+    return status >= 500 ? CAUSE_PARENT_FAILED : CAUSE_PARENT_DENIED;
+}
+
+static enum step take_parents_answer(struct dial *dial) {
+    int status = dial->parse.head->status;
+    http_head_release(dial->parse.head);
+    dial->parse = (struct http_parse){0};
+    if (status < 200 && ++dial->interim_count <= INTERIM_LIMIT)
+        return STEP_CONTINUE;
+    /* In TLS the client speaks first, so bytes that are here already are not the origin's. */
+    if (status / 100 == 2 && dial->route->url.secure && buffer_length(&dial->uplink->wire.input))
+        failure_describe(dial->failure, CAUSE_TLS_FAILED, "the server spoke first");
+    else if (status / 100 == 2)
+        return secure_if_need_be(dial);
+    else
+        failure_describe(dial->failure, cause_of_refusal(status), "%s answered %d to CONNECT",
+                         dial->parent->authority, status);
+    return STEP_DONE;
+}
+
+static enum step await_parent(struct dial *dial) {
+    static const struct http_head request = {.method = HTTP_CONNECT};
+    struct wire *wire = &dial->uplink->wire;
+    enum http_verdict verdict = HTTP_INCOMPLETE;
+    enum io outcome = wire_flush(wire);
+    if (outcome == IO_DONE)
+        outcome = wire_read_head(wire, &dial->parse, &request, &verdict);
+    if (outcome == IO_WAIT && !dial->deadline.expired)
+        return STEP_WAIT;
+    if (outcome == IO_END || outcome == IO_FAILED)
+        return fail_over(dial, &(struct failure){.cause = CAUSE_HUNG_UP});
+    if (verdict == HTTP_PARSED)
+        return take_parents_answer(dial);
+    if (outcome == IO_WAIT)
+        failure_describe(dial->failure, CAUSE_CONNECT_TIMEOUT, "the parent %s did not answer",
+                         dial->parent->authority);
+    else
+        failure_describe(dial->failure, CAUSE_PARENT_FAILED, "the answer of %s is not valid, as %s",
+                         dial->parent->authority, dial->parse.problem);
+    return STEP_DONE;
+}
+
+static enum step shake_hands(struct dial *dial) {
+    if (tls_greeting_advance(&dial->greeting, dial->failure) == STEP_DONE)
+        return dial->failure->cause ? STEP_DONE : enter(dial, DIAL_READY);
+    if (!dial->deadline.expired)
+        return STEP_WAIT;
+    failure_describe(dial->failure, CAUSE_CONNECT_TIMEOUT, "the TLS handshake did not end");
+    return STEP_DONE;
 }
 
 static enum step ready(struct dial *dial) {
@@ -172,9 +170,10 @@ static const struct {
     const char *name;
     enum step (*run)(struct dial *dial);
 } stages[] = {
-    [DIAL_START] = {"resolve", start},
-    [DIAL_RESOLVE] = {"resolve", resolve},
-    [DIAL_CONNECT] = {"connect", race},
+    [DIAL_START] = {"connect", start},
+    [DIAL_CONNECT] = {"connect", connect_to_hop},
+    [DIAL_PARENT_CONNECT] = {"parent-connect", await_parent},
+    [DIAL_TLS] = {"tls", shake_hands},
     [DIAL_READY] = {"connect", ready},
 };
 
@@ -188,8 +187,8 @@ enum step dial_advance(struct dial *dial, struct uplink **uplink, struct failure
         failure_locate(failure, name);
     }
     if (dial->stage == DIAL_READY) {
-        *uplink = dial->winner;
-        dial->winner = NULL;
+        *uplink = dial->uplink;
+        dial->uplink = NULL;
     }
     return step;
 }
@@ -198,8 +197,7 @@ struct dial *dial_new(struct upstream *upstream, const struct route *route, stru
     struct dial *dial = malloc(sizeof *dial);
     if (!dial)
         return NULL;
-    *dial = (struct dial){.upstream = upstream, .route = route, .wake = wake};
-    timer_init(&dial->pace, upstream->reactor, wake);
+    *dial = (struct dial){.upstream = upstream, .route = route};
     timer_init(&dial->deadline, upstream->reactor, wake);
     return dial;
 }
@@ -207,12 +205,9 @@ struct dial *dial_new(struct upstream *upstream, const struct route *route, stru
 void dial_free(struct dial *dial) {
     if (!dial)
         return;
-    timer_stop(&dial->pace);
     timer_stop(&dial->deadline);
-    for (size_t i = 0; i < FAMILY_COUNT; i++)
-        dns_lookup_cancel(&dial->lookups[i]);
-    for (size_t i = 0; i < dial->attempt_count; i++)
-        uplink_close(dial->attempts[i]);
-    uplink_close(dial->winner);
+    race_free(dial->race);
+    tls_greeting_end(&dial->greeting);
+    uplink_close(dial->uplink);
     free(dial);
 }

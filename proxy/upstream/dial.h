@@ -1,5 +1,5 @@
-/* Making a new connection along a route: RESOLVE, then CONNECT, with the addresses of both families
- * raced as RFC 8305 describes. */
+/* Making a new connection along a route: CONNECT to the origin or to a parent, PARENT_CONNECT if
+ * that must open a tunnel, and TLS for an https URL. A parent that fails gives way to the next. */
 #ifndef PROXY_UPSTREAM_DIAL_H
 #define PROXY_UPSTREAM_DIAL_H
 

@@ -68,7 +68,8 @@ static enum step send_request(struct fetch *fetch) {
     fetch->peer = uplink->peer;
     uplink->wire.stream.task = &fetch->task;
     uplink->is_logged_in |= http_authenticates_connection(request);
-    forward_write_head(&uplink->wire.output, request, &fetch->order.route, fetch->order.claim);
+    forward_write_head(&uplink->wire.output, request, &fetch->order.route,
+                       uplink_reader(uplink, &fetch->order.route), fetch->order.claim);
     uplink->wire.is_chunking = request->framing == HTTP_CHUNKED;
     struct http_body body;
     if (uplink->wire.output.failed || !http_body_begin(&body, request))
@@ -132,6 +133,8 @@ static enum step take_response(struct fetch *fetch) {
         !(http_offers_websocket(request) && http_lists(response, HTTP_UPGRADE, SPAN("websocket"))))
         return refuse_response(fetch, CAUSE_BAD_RESPONSE,
                                "it switches to a protocol not asked for");
+    if (response->status == 407 && uplink_reader(fetch->uplink, &fetch->order.route))
+        return refuse_response(fetch, CAUSE_PARENT_LOGIN, "it answered 407");
     if (response->status == 407)
         return refuse_response(fetch, CAUSE_BAD_RESPONSE, "it asks for a login to the proxy");
     if (!http_body_begin(&fetch->body, response))
@@ -144,7 +147,10 @@ static enum step take_response(struct fetch *fetch) {
     struct claim *claim = fetch->order.claim;
     if (!claim)
         return enter(fetch, FETCH_HOLD);
-    fetch->verdict = claim_receive(claim, response, &fetch->peer, fetch->uplink->is_logged_in);
+    /* Behind a parent, the origin's address is known only if it is the URL's host. */
+    const struct address *origin =
+        fetch->uplink->parent_id ? &fetch->order.route.url.address : &fetch->peer;
+    fetch->verdict = claim_receive(claim, response, origin, fetch->uplink->is_logged_in);
     fetch->refusal = claim->refusal;
     fetch->fed_at = reactor_now(fetch->upstream->reactor);
     if (claim->wants_whole)
@@ -399,6 +405,7 @@ struct fetch *fetch_start(struct upstream *upstream, const struct fetch_order *o
     *fetch = (struct fetch){.upstream = upstream, .order = *order, .task.run = run};
     char *room = (char *)(fetch + 1);
     fetch->order.route.url = url_over(&order->route.url, span_place(url, &room));
+    fetch->order.route.request = order->request;
     fetch->has_all_of_request = order->request->framing == HTTP_NO_BODY;
     http_head_hold(order->request);
     lease_hold(order->lease);

@@ -8,9 +8,17 @@ bool forward_hops_left(const struct http_head *request, uint64_t *hops) {
 }
 
 /* OPTIONS with no path at all is about the whole server (RFC 9112, 3.2.4). */
-static struct span target_of(const struct http_head *request, const struct url *url) {
+static struct span target_of(const struct http_head *request, const struct url *url,
+                             bool is_for_parent) {
     bool has_no_path = url->path.length == 1 && !span_ends_with(request->target, SPAN("/"));
-    return request->method == HTTP_OPTIONS && has_no_path ? SPAN("*") : url->path;
+    if (request->method == HTTP_OPTIONS && has_no_path)
+        return is_for_parent ? url_origin(url) : SPAN("*");
+    return is_for_parent ? url->text : url->path;
+}
+
+static void write_login(struct buffer *out, const struct parent *parent) {
+    if (parent && parent->credentials)
+        http_write_field(out, SPAN("Proxy-Authorization"), span_of(parent->credentials));
 }
 
 static void write_forwarded_for(struct buffer *out, const struct http_head *request,
@@ -24,12 +32,14 @@ static void write_forwarded_for(struct buffer *out, const struct http_head *requ
 }
 
 void forward_write_head(struct buffer *out, const struct http_head *request,
-                        const struct route *route, struct claim *claim) {
+                        const struct route *route, const struct parent *parent,
+                        struct claim *claim) {
     buffer_add(out, claim && claim->is_background ? SPAN("GET") : request->method_name);
     buffer_add_byte(out, ' ');
-    buffer_add(out, target_of(request, &route->url));
+    buffer_add(out, target_of(request, &route->url, parent != NULL));
     buffer_add(out, SPAN(" HTTP/1.1\r\n"));
     http_write_field(out, SPAN("Host"), route->url.authority);
+    write_login(out, parent);
 
     uint64_t omitted = HTTP_BIT(HTTP_HOST) | HTTP_BIT(HTTP_CONTENT_LENGTH), hops;
     if (claim)
@@ -53,5 +63,19 @@ void forward_write_head(struct buffer *out, const struct http_head *request,
     else if (request->content_length != HTTP_UNKNOWN_LENGTH)
         http_write_number(out, SPAN("Content-Length"), request->content_length);
     http_write_via(out, request->is_1_0, route->options->name);
+    buffer_add(out, SPAN("\r\n"));
+}
+
+void forward_write_connect(struct buffer *out, const struct route *route,
+                           const struct parent *parent) {
+    const struct url *url = &route->url;
+    const char *port = url->secure && url->port == 443 ? ":443" : "";
+    buffer_printf(out, "CONNECT %.*s%s HTTP/1.1\r\nHost: %.*s%s\r\n", SPAN_ARGS(url->authority),
+                  port, SPAN_ARGS(url->authority), port);
+    write_login(out, parent);
+    if (route->options->forwarded_for)
+        write_forwarded_for(out, route->request, &route->client);
+    http_write_fields(out, route->request, HTTP_BIT(HTTP_VIA));
+    http_write_via(out, route->request->is_1_0, route->options->name);
     buffer_add(out, SPAN("\r\n"));
 }

@@ -5,9 +5,13 @@
 #include "cache/claim.h"
 #include "proxy/upstream/route.h"
 
-/* The claim may be NULL. */
+/* `parent` is the one that reads it, if any. The claim may be NULL. */
 void forward_write_head(struct buffer *out, const struct http_head *request,
-                        const struct route *route, struct claim *claim);
+                        const struct route *route, const struct parent *parent,
+                        struct claim *claim);
+/* Asks a parent for a tunnel to the route's origin. */
+void forward_write_connect(struct buffer *out, const struct route *route,
+                           const struct parent *parent);
 
 /* False unless the request is one that Max-Forwards applies to, and has a valid one. */
 bool forward_hops_left(const struct http_head *request, uint64_t *hops);

@@ -4,12 +4,18 @@
 
 #define IDLE_LIMIT 1024
 
-struct uplink *uplink_new(const struct route *route) {
-    struct span origin = url_origin(&route->url);
+static struct span key_of(const struct route *route) {
+    return route_has_parent(route) && !route_needs_tunnel(route) ? SPAN("")
+                                                                 : url_origin(&route->url);
+}
+
+struct uplink *uplink_new(const struct route *route, const struct parent *parent) {
+    struct span origin = key_of(route);
     struct uplink *uplink = malloc(sizeof *uplink + origin.length);
     if (uplink) {
         char *room = (char *)(uplink + 1);
-        *uplink = (struct uplink){.origin = span_place(origin, &room)};
+        *uplink = (struct uplink){.origin = span_place(origin, &room),
+                                  .parent_id = parent ? parent->id : 0};
     }
     return uplink;
 }
@@ -21,8 +27,24 @@ void uplink_close(struct uplink *uplink) {
 }
 
 bool uplink_serves(const struct uplink *uplink, const struct route *route) {
-    return span_equal(uplink->origin, url_origin(&route->url)) &&
-           access_check_address(route->options->rules, &route->client, &uplink->peer, NULL);
+    if (!span_equal(uplink->origin, key_of(route)) ||
+        (uplink->trust && uplink->trust != route->options->tls->trust))
+        return false;
+    if (!route_has_parent(route))
+        return !uplink->parent_id &&
+               access_check_address(route->options->rules, &route->client, &uplink->peer, NULL);
+    /* Only the parent that a new connection would go to, so that traffic returns to the first. */
+    int64_t now = reactor_now(uplink->wire.stream.reactor);
+    return uplink->parent_id == route_choose_parent(route, 0, now)->id &&
+           route_check_literal(route, NULL);
+}
+
+const struct parent *uplink_reader(const struct uplink *uplink, const struct route *route) {
+    const struct parent_list *parents = &route->options->parents;
+    for (size_t i = 0; !uplink->origin.length && i < parents->count; i++)
+        if (parents->items[i].id == uplink->parent_id)
+            return &parents->items[i];
+    return NULL;
 }
 
 static struct uplink *unpool(struct uplink *uplink) {
@@ -70,7 +92,7 @@ void pool_put(struct pool *pool, struct uplink *uplink) {
 }
 
 struct uplink *pool_take(struct pool *pool, const struct route *route) {
-    struct table_item *item = table_find(&pool->by_origin, url_origin(&route->url));
+    struct table_item *item = table_find(&pool->by_origin, key_of(route));
     while (item) {
         struct uplink *uplink = OWNER_OF(item, struct uplink, item);
         item = table_find_next(item);

@@ -10,7 +10,9 @@
 struct uplink {
     struct wire wire;
     struct address peer;
-    struct span origin; /* scheme, host and port */
+    struct span origin; /* scheme, host and port; empty if a parent takes any request on it */
+    uint64_t parent_id; /* 0 if it is direct */
+    const struct tls_trust *trust; /* what verified it, which its session holds; NULL if plain */
     bool is_reused;
     bool is_logged_in; /* it has carried NTLM or Negotiate, and belongs to one client */
 
@@ -20,12 +22,15 @@ struct uplink {
     struct task watch;
 };
 
-/* Not yet connected. NULL if memory ran out. */
-struct uplink *uplink_new(const struct route *route);
+/* Not yet connected. The parent may be NULL. NULL if memory ran out. */
+struct uplink *uplink_new(const struct route *route, const struct parent *parent);
 /* Accepts NULL. */
 void uplink_close(struct uplink *uplink);
 /* Whether it leads where the route does, and the route's client may go there. */
 bool uplink_serves(const struct uplink *uplink, const struct route *route);
+/* The parent that reads the requests on it, which is one of the route's; NULL if the origin does.
+ */
+const struct parent *uplink_reader(const struct uplink *uplink, const struct route *route);
 
 struct pool {
     struct table by_origin;

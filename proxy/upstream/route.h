@@ -1,20 +1,46 @@
-/* Where a request is going, for whom, and under what settings. */
+/* Where a request is going, for whom, by what way, and under what settings. */
 #ifndef PROXY_UPSTREAM_ROUTE_H
 #define PROXY_UPSTREAM_ROUTE_H
 
+#include "conf/parent_list.h"
+#include "http/head.h"
 #include "proxy/access/rules.h"
+#include "proxy/tls/setup.h"
 
 struct upstream_options {
     struct span name; /* for Via */
     bool forwarded_for;
     const struct access_rules *rules;
+    const struct tls_setup *tls;
+    struct parent_list parents;
+    const struct host_list *parent_bypass;
     int64_t connect_timeout, response_timeout, transfer_timeout, unattended_fill_timeout;
 };
 
 struct route {
-    struct url url;
+    struct url url; /* without a path for a tunnel */
     struct address client;
     const struct upstream_options *options;
+    const struct http_head *request; /* its Via goes into a CONNECT to a parent */
 };
+
+static inline bool route_has_parent(const struct route *route) {
+    return route->options->parents.count &&
+           !host_list_has(route->options->parent_bypass, route->url.host);
+}
+
+/* Whether a parent is asked for a tunnel, and not given the request itself. */
+static inline bool route_needs_tunnel(const struct route *route) {
+    return route->url.secure || !route->url.path.length;
+}
+
+/* The first parent that has not failed lately, or else the first; NULL once all are in `tried`,
+ * which has a bit for each. */
+struct parent *route_choose_parent(const struct route *route, unsigned tried, int64_t now);
+/* Sends the parent to the back of the line for a while, for every reactor. */
+void route_shun_parent(struct parent *parent, const struct failure *failure, int64_t now);
+
+/* The address rules, as far as they reach behind a parent: to a host that is an address. */
+bool route_check_literal(const struct route *route, struct failure *failure);
 
 #endif

@@ -3,6 +3,7 @@
 #define PROXY_UPSTREAM_UPSTREAM_H
 
 #include "cache/cache.h"
+#include "core/workers.h"
 #include "dns/resolver.h"
 #include "proxy/upstream/pool.h"
 
@@ -10,6 +11,7 @@ struct upstream {
     struct reactor *reactor;
     struct cache_handle *cache;
     struct dns_resolver *resolver;
+    struct workers *workers;
     struct pool pool;
     struct pipe_pool pipes;
     struct list loose_fetches; /* those that no request is driving */

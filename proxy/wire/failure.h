@@ -25,6 +25,13 @@ enum failure_kind {
     X(BAD_VERSION, 505, FAULT_OF_CLIENT, "http_request_error", "The request is not valid")         \
     X(CLIENT_GONE, 400, FAULT_OF_CLIENT, "http_request_error", "The client hung up")               \
     X(CLIENT_STALLED, 408, FAULT_OF_CLIENT, "http_request_error", "The client stopped reading")    \
+    X(MISDIRECTED, 421, FAULT_OF_CLIENT, "http_request_error",                                     \
+      "The connection was made for @ alone")                                                       \
+    X(CLIENT_TLS_FAILED, 400, FAULT_OF_CLIENT, "tls_protocol_error",                               \
+      "The TLS handshake with the client failed")                                                  \
+    X(LOGIN_NEEDED, 407, FAULT_DENIED, "http_request_denied", "This proxy needs a login")          \
+    X(LOGIN_THROTTLED, 429, FAULT_DENIED, "http_request_denied",                                   \
+      "Too many logins from this address have failed; wait a few seconds")                         \
     X(CLIENT_DENIED, 403, FAULT_DENIED, "http_request_denied", "Access to this proxy is denied")   \
     X(DESTINATION_DENIED, 403, FAULT_DENIED, "http_request_denied", "Access to @ is denied")       \
     X(ADDRESS_DENIED, 403, FAULT_DENIED, "destination_ip_prohibited", "Access to @ is denied")     \
@@ -39,6 +46,17 @@ enum failure_kind {
       "The server at @ closed the connection without answering")                                   \
     X(RESPONSE_TIMEOUT, 504, FAULT_UNREACHABLE, "http_response_timeout",                           \
       "The request to @ timed out without an answer")                                              \
+    X(NO_PARENT, 502, FAULT_UNREACHABLE, "destination_unavailable",                                \
+      "No parent proxy can be reached")                                                            \
+    X(PARENT_FAILED, 502, FAULT_UNREACHABLE, "destination_unavailable",                            \
+      "The parent proxy did not reach @")                                                          \
+    X(PARENT_DENIED, 403, FAULT_DENIED, "http_request_denied",                                     \
+      "The parent proxy denies access to @")                                                       \
+    X(PARENT_LOGIN, 502, FAULT_OTHER, "proxy_configuration_error",                                 \
+      "The parent proxy does not accept Larder's login")                                           \
+    X(BAD_CERTIFICATE, 502, FAULT_OTHER, "tls_certificate_error",                                  \
+      "The certificate of @ is refused")                                                           \
+    X(TLS_FAILED, 502, FAULT_OTHER, "tls_protocol_error", "The TLS handshake with @ failed")       \
     X(BAD_RESPONSE, 502, FAULT_OF_ORIGIN, "http_protocol_error",                                   \
       "The response from @ is not valid")                                                          \
     X(RESPONSE_TOO_LARGE, 502, FAULT_OF_ORIGIN, "http_response_header_section_size",               \

@@ -124,6 +124,8 @@ static enum io flush_output(struct wire *wire, bool more) {
 
 enum io wire_flush(struct wire *wire) {
     enum io outcome = flush_output(wire, false);
+    if (outcome == IO_DONE && wire->stream.transport->flush)
+        outcome = note_write(wire, wire->stream.transport->flush(&wire->stream), 0);
     for (size_t count; outcome == IO_DONE && wire->pipe && wire->pipe->length;) {
         outcome = pipe_drain(wire->pipe, &wire->stream, &count);
         outcome = note_write(wire, outcome, count);

@@ -16,7 +16,7 @@ struct wire {
     struct buffer input;  /* read, and not yet used */
     struct buffer output; /* goes before anything else that is sent; anyone may add to it */
     struct pipe *pipe; /* goes after `output`, and then nothing may be added until it is flushed */
-    uint64_t sent;     /* bytes that the socket has taken */
+    uint64_t sent;     /* bytes that the transport has taken */
     uint32_t chunk_left;
     bool is_chunking; /* set by whoever writes the head, for the body that follows it */
     bool is_backed_up;

@@ -1,0 +1,22 @@
+/* A job on a worker that one state machine waits for, and may walk away from. It is embedded in a
+ * struct that owns everything `work` touches. For the machine's reactor. */
+#ifndef CORE_CHORE_H
+#define CORE_CHORE_H
+
+#include "core/workers.h"
+
+struct chore {
+    void (*work)(struct chore *chore);    /* on a worker */
+    void (*destroy)(struct chore *chore); /* on the reactor */
+    bool is_running;                      /* until it is false, the results may not be read */
+    struct task *wake;
+    struct job job;
+};
+
+/* `wake` is scheduled when it has run. False if the pool is too busy; chore_drop is still due. */
+bool chore_start(struct chore *chore, struct workers *workers, struct reactor *reactor,
+                 struct task *wake);
+/* Destroys it, now or when it has run. */
+void chore_drop(struct chore *chore);
+
+#endif

@@ -1,0 +1,64 @@
+#include "proxy/tls/setup.h"
+
+#include "proxy/tls/authority.h"
+#include "proxy/tls/ca_folder.h"
+#include "proxy/tls/hello.h"
+#include "proxy/tls/trust.h"
+
+static bool needs_ca(const struct tls_options *options) {
+    return !host_list_is_empty(options->hosts) || !host_list_is_empty(options->profile_hosts);
+}
+
+static bool has_folder(const struct tls_options *options, struct buffer *errors) {
+    if (!options->ca_folder)
+        buffer_add_text(errors, "this user has no home folder to keep the CA in; set ca-dir\n");
+    return options->ca_folder != NULL;
+}
+
+bool tls_setup_open(struct tls_setup *setup, const struct tls_options *options,
+                    struct buffer *errors) {
+    *setup = (struct tls_setup){options->hosts, options->profile_hosts,
+                                tls_trust_new(options->origin_ca_file, errors), NULL};
+    if (!setup->trust || !needs_ca(options))
+        return setup->trust != NULL;
+    if (!has_folder(options, errors) || !ca_folder_provide(options->ca_folder, errors) ||
+        !(setup->authority = tls_authority_new(options->ca_folder, errors)))
+        return false;
+    tls_hello_prepare(setup->authority);
+    return true;
+}
+
+void tls_setup_close(struct tls_setup *setup) {
+    tls_trust_release(setup->trust);
+    tls_authority_free(setup->authority);
+    *setup = (struct tls_setup){0};
+}
+
+bool tls_setup_check(const struct tls_options *options, struct buffer *errors) {
+    struct tls_options existing = *options;
+    if (options->ca_folder && !ca_folder_is_used(options->ca_folder))
+        existing.hosts = existing.profile_hosts = NULL;
+    struct tls_setup setup;
+    bool is_good = tls_setup_open(&setup, &existing, errors);
+    tls_setup_close(&setup);
+    return is_good;
+}
+
+bool tls_setup_write_anchor(const struct tls_options *options, struct buffer *out,
+                            struct buffer *errors) {
+    struct ca ca = {0};
+    bool is_read = has_folder(options, errors) && ca_folder_provide(options->ca_folder, errors) &&
+                   ca_folder_read_chain(options->ca_folder, &ca, errors);
+    if (is_read)
+        ca_write_anchor(&ca, out);
+    ca_free(&ca);
+    return is_read;
+}
+
+bool tls_setup_intercepts(const struct tls_setup *setup, struct span host) {
+    return host_list_has(setup->hosts, host) || host_list_has(setup->profile_hosts, host);
+}
+
+struct span tls_setup_anchor(const struct tls_setup *setup) {
+    return setup->authority ? tls_authority_anchor(setup->authority) : SPAN("");
+}

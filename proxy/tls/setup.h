@@ -1,0 +1,35 @@
+/* All that one configuration has for TLS. Opening it blocks; after that, any thread may use it. */
+#ifndef PROXY_TLS_SETUP_H
+#define PROXY_TLS_SETUP_H
+
+#include "conf/host_list.h"
+
+struct tls_options {
+    const struct host_list *hosts, *profile_hosts; /* those to intercept; must outlast the setup */
+    const char *ca_folder, *origin_ca_file;        /* either may be NULL */
+};
+
+struct tls_setup {
+    const struct host_list *hosts, *profile_hosts;
+    struct tls_trust *trust;
+    struct tls_authority *authority; /* NULL if nothing is intercepted */
+};
+
+/* A false result has added a line to `errors`. */
+
+/* Makes the CA if one is needed and there is none. tls_setup_close is due either way. */
+bool tls_setup_open(struct tls_setup *setup, const struct tls_options *options,
+                    struct buffer *errors);
+void tls_setup_close(struct tls_setup *setup);
+/* Whether the files that are there would do. It makes none. */
+bool tls_setup_check(const struct tls_options *options, struct buffer *errors);
+/* Adds the certificate that clients must trust, making the CA if there is none. */
+bool tls_setup_write_anchor(const struct tls_options *options, struct buffer *out,
+                            struct buffer *errors);
+
+/* `host` is spelt as in struct url. */
+bool tls_setup_intercepts(const struct tls_setup *setup, struct span host);
+/* The certificate that clients must trust, in PEM form; empty if nothing is intercepted. */
+struct span tls_setup_anchor(const struct tls_setup *setup);
+
+#endif

@@ -1,0 +1,227 @@
+#include "proxy/upstream/race.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* RFC 8305, 8. */
+#define RESOLUTION_DELAY 50
+#define ATTEMPT_DELAY 250
+
+enum { SIX, FOUR, FAMILY_COUNT };
+
+enum race_stage { RACE_START, RACE_RESOLVE, RACE_CONNECT, RACE_READY };
+
+struct race {
+    enum race_stage stage;
+    struct upstream *upstream;
+    const struct route *route;
+    const struct parent *parent;
+    struct task *wake;
+    struct timer pace, deadline;
+
+    struct dns_lookup lookups[FAMILY_COUNT];
+    size_t tried[FAMILY_COUNT];
+    struct uplink *attempts[FAMILY_COUNT * DNS_ADDRESS_LIMIT]; /* NULL once failed */
+    size_t attempt_count, running;
+    int error;             /* the most telling of the attempts' */
+    struct failure denial; /* of the first address that was not allowed */
+
+    struct uplink *winner;
+    struct failure *failure;
+};
+
+static enum step enter(struct race *race, enum race_stage stage) {
+    race->stage = stage;
+    return STEP_CONTINUE;
+}
+
+/* Of no family if the hop has a name, but with its port. */
+static const struct address *hop_address(const struct race *race) {
+    return race->parent ? &race->parent->address : &race->route->url.address;
+}
+
+static enum step start(struct race *race) {
+    const struct address *literal = hop_address(race);
+    if (literal->family) {
+        race->lookups[SIX].status = DNS_NO_ADDRESS;
+        race->lookups[FOUR] =
+            (struct dns_lookup){.status = DNS_FOUND, .count = 1, .addresses = {*literal}};
+    } else {
+        struct span host = race->parent ? race->parent->host : race->route->url.host;
+        struct dns_resolver *resolver = race->upstream->resolver;
+        dns_lookup_start(resolver, &race->lookups[SIX], host, ADDRESS_V6, race->wake);
+        dns_lookup_start(resolver, &race->lookups[FOUR], host, ADDRESS_V4, race->wake);
+    }
+    return enter(race, RACE_RESOLVE);
+}
+
+static bool either_is(const struct race *race, enum dns_status status) {
+    return race->lookups[SIX].status == status || race->lookups[FOUR].status == status;
+}
+
+static enum step fail_to_resolve(struct race *race) {
+    if (either_is(race, DNS_NO_SUCH_NAME))
+        failure_set(race->failure, CAUSE_NAME_NOT_FOUND);
+    else if (either_is(race, DNS_OVERLOADED))
+        failure_describe(race->failure, CAUSE_OVERLOADED, "too many DNS lookups are under way");
+    else if (either_is(race, DNS_TIMED_OUT))
+        failure_set(race->failure, CAUSE_DNS_TIMEOUT);
+    else if (either_is(race, DNS_SERVER_FAILED))
+        failure_describe(race->failure, CAUSE_DNS_FAILED, "no DNS server gave an answer");
+    else
+        failure_describe(race->failure, CAUSE_NAME_NOT_FOUND, "it has no address");
+    return STEP_DONE;
+}
+
+static enum step resolve(struct race *race) {
+    if (!either_is(race, DNS_FOUND))
+        return either_is(race, DNS_PENDING) ? STEP_WAIT : fail_to_resolve(race);
+    if (race->lookups[SIX].status == DNS_PENDING && !race->pace.expired) {
+        if (!timer_is_running(&race->pace))
+            timer_start(&race->pace, RESOLUTION_DELAY);
+        return STEP_WAIT;
+    }
+    timer_stop(&race->pace);
+    timer_start(&race->deadline, race->route->options->connect_timeout);
+    return enter(race, RACE_CONNECT);
+}
+
+/* The families take turns, IPv6 first. */
+static bool next_address(struct race *race, struct address *address) {
+    bool left[FAMILY_COUNT];
+    for (size_t i = 0; i < FAMILY_COUNT; i++)
+        left[i] = race->lookups[i].status == DNS_FOUND && race->tried[i] < race->lookups[i].count;
+    if (!left[SIX] && !left[FOUR])
+        return false;
+    size_t family =
+        left[SIX] && (!left[FOUR] || race->tried[SIX] <= race->tried[FOUR]) ? SIX : FOUR;
+    *address = race->lookups[family].addresses[race->tried[family]++];
+    address->port = hop_address(race)->port;
+    return true;
+}
+
+/* A refusal says more than a family that this machine has no route for. */
+static void note_error(struct race *race, int error) {
+    if (race->error != ECONNREFUSED)
+        race->error = error;
+    timer_stop(&race->pace);
+}
+
+static void begin_attempt(struct race *race, const struct address *address) {
+    const struct route *route = race->route;
+    if (!race->parent &&
+        !access_check_address(route->options->rules, &route->client, address, &race->denial))
+        return;
+    struct uplink *uplink = uplink_new(route, race->parent);
+    int error =
+        uplink ? stream_connect(&uplink->wire.stream, race->upstream->reactor, address, race->wake)
+               : ENOMEM;
+    if (error) {
+        note_error(race, error);
+        uplink_close(uplink);
+        return;
+    }
+    uplink->peer = *address;
+    race->attempts[race->attempt_count++] = uplink;
+    race->running++;
+    timer_start(&race->pace, ATTEMPT_DELAY);
+}
+
+static void review_attempts(struct race *race) {
+    for (size_t i = 0; i < race->attempt_count && !race->winner; i++) {
+        struct uplink *uplink = race->attempts[i];
+        if (!uplink || !uplink->wire.stream.writable)
+            continue;
+        race->attempts[i] = NULL;
+        race->running--;
+        int error = stream_error(&uplink->wire.stream);
+        /* A reset means that it was made, and there may be an answer to read. */
+        if (error && error != ECONNRESET && error != EPIPE) {
+            note_error(race, error);
+            uplink_close(uplink);
+        } else {
+            race->winner = uplink;
+        }
+    }
+}
+
+static enum step fail_to_connect(struct race *race) {
+    int error = race->error;
+    if (race->running || error == ETIMEDOUT)
+        failure_set(race->failure, CAUSE_CONNECT_TIMEOUT);
+    else if (error == ECONNREFUSED)
+        failure_set(race->failure, CAUSE_REFUSED);
+    else if (error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS)
+        failure_describe(race->failure, CAUSE_OVERLOADED, "%s", strerrordesc_np(error));
+    else if (race->denial.cause)
+        failure_adopt(race->failure, &race->denial);
+    else
+        failure_describe(race->failure, CAUSE_UNROUTABLE, "%s", strerrordesc_np(error));
+    return STEP_DONE;
+}
+
+static enum step attempt(struct race *race) {
+    review_attempts(race);
+    if (race->winner)
+        return enter(race, RACE_READY);
+    if (race->deadline.expired)
+        return fail_to_connect(race);
+    for (struct address address; !timer_is_running(&race->pace) && next_address(race, &address);)
+        begin_attempt(race, &address);
+    return race->running || either_is(race, DNS_PENDING) ? STEP_WAIT : fail_to_connect(race);
+}
+
+static enum step ready(struct race *race) {
+    (void)race;
+    return STEP_DONE;
+}
+
+static const struct {
+    const char *name;
+    enum step (*run)(struct race *race);
+} stages[] = {
+    [RACE_START] = {"resolve", start},
+    [RACE_RESOLVE] = {"resolve", resolve},
+    [RACE_CONNECT] = {"connect", attempt},
+    [RACE_READY] = {"connect", ready},
+};
+
+enum step race_advance(struct race *race, struct uplink **uplink, struct failure *failure) {
+    race->failure = failure;
+    enum step step = STEP_CONTINUE;
+    while (step == STEP_CONTINUE) {
+        const char *name = stages[race->stage].name;
+        reactor_note(race->upstream->reactor, name);
+        step = stages[race->stage].run(race);
+        failure_locate(failure, name);
+    }
+    if (race->stage == RACE_READY) {
+        *uplink = race->winner;
+        race->winner = NULL;
+    }
+    return step;
+}
+
+struct race *race_new(struct upstream *upstream, const struct route *route,
+                      const struct parent *parent, struct task *wake) {
+    struct race *race = malloc(sizeof *race);
+    if (!race)
+        return NULL;
+    *race = (struct race){.upstream = upstream, .route = route, .parent = parent, .wake = wake};
+    timer_init(&race->pace, upstream->reactor, wake);
+    timer_init(&race->deadline, upstream->reactor, wake);
+    return race;
+}
+
+void race_free(struct race *race) {
+    if (!race)
+        return;
+    timer_stop(&race->pace);
+    timer_stop(&race->deadline);
+    for (size_t i = 0; i < FAMILY_COUNT; i++)
+        dns_lookup_cancel(&race->lookups[i]);
+    for (size_t i = 0; i < race->attempt_count; i++)
+        uplink_close(race->attempts[i]);
+    uplink_close(race->winner);
+    free(race);
+}
