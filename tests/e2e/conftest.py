@@ -8,7 +8,7 @@ from typing import Any, Callable, Iterator
 
 import pytest
 
-from harness import Gate, Larder, NameServer, Origin
+from harness import Authority, Gate, Larder, NameServer, Origin
 
 
 @pytest.fixture
@@ -20,6 +20,19 @@ def dns() -> Iterator[NameServer]:
 @pytest.fixture
 def origin() -> Iterator[Origin]:
     with Origin() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def ca(tmp_path_factory: pytest.TempPathFactory) -> Authority:
+    """A root for origins. Larder trusts it given origin_ca_file=ca.certificate."""
+    return Authority(tmp_path_factory.mktemp("ca"))
+
+
+@pytest.fixture
+def secure(ca: Authority) -> Iterator[Origin]:
+    """An origin that speaks TLS as origin.test."""
+    with Origin(tls=ca.server()) as server:
         yield server
 
 

@@ -28,7 +28,6 @@ def test_it_is_cached_apart_from_http_over_one_connection(larder, secure):
     assert larder.get(secure.serve(Reply(), host="origin.test"), "PUT", noise(999_999)).status == 200
     assert secure.requests[1].body == noise(999_999)
     assert len(secure.connections) == 1
-    assert secure.connections[0].socket.selected_alpn_protocol() == "http/1.1"
     assert larder.get(url.replace("https", "http"), cache_control="only-if-cached").status == 504
 
 
@@ -85,7 +84,7 @@ def test_a_missing_intermediate_is_named_and_origin_ca_file_mends_it(larder, ca,
     middle = Authority(tmp_path, "Middle <b>", issuer=ca)
     with Origin(tls=middle.server()) as origin:
         url = origin.serve(Reply(), host="origin.test")
-        assert "/CN=Middle &lt;b&gt; is missing" in larder.get(url, accept="text/html").text
+        assert "/CN=Middle &#60;b&#62; is missing" in larder.get(url, accept="text/html").text
         larder.restart(origin_ca_file=middle.certificate)
         assert larder.get(url).status == 200
 

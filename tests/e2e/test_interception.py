@@ -2,12 +2,13 @@
 
 import concurrent.futures
 import contextlib
+import socket
 import ssl
 
 import pytest
 
-from harness import (Origin, Reply, Truncated, chromium, curl, echo, fresh, hang_up, inside, noise,
-                     trusting)
+from harness import (Reply, Truncated, chromium, curl, echo, eventually, fresh, hang_up, inside,
+                     noise, trusting)
 
 
 @pytest.fixture
@@ -21,11 +22,12 @@ def larder(intercepting):
     return intercepting()
 
 
-def client_hello(protocols):
-    context, sent = ssl.create_default_context(), ssl.MemoryBIO()
+def client_hello(protocols, name="origin.test"):
+    context, sent = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), ssl.MemoryBIO()
+    context.check_hostname = False
     context.set_alpn_protocols(protocols)
     with contextlib.suppress(ssl.SSLWantReadError):
-        context.wrap_bio(ssl.MemoryBIO(), sent, server_hostname="origin.test").do_handshake()
+        context.wrap_bio(ssl.MemoryBIO(), sent, server_hostname=name).do_handshake()
     return sent.read()
 
 
@@ -176,12 +178,12 @@ def test_many_clients_and_hosts_at_once_with_some_that_leave(larder, secure):
         host = f"h{number % 12}.origin.test"
         with larder.ask(f"x{number}.origin.test:{secure.port}", "CONNECT") as leaver:
             leaver.response()
-            leaver.send(hello.replace(b"origin.test", b"origin.test"))
+            leaver.send(hello)
         with inside(larder, secure.port, host, context) as client:
             return client.socket.getpeercert()["subjectAltName"] == (("DNS", host),)
 
     context = trusting(larder.get("/ca.pem").text)
-    hello = client_hello(["http/1.1"])
+    hello = client_hello(["http/1.1"], None)
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
         assert all(pool.map(visit, range(48)))
 

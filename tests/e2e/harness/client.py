@@ -63,13 +63,14 @@ class Client(Stream):
             self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, window)
         self.socket.connect(address)
         self.method = "GET"
+        self.authority = ""  # for Host, once a tunnel leads elsewhere
 
     def encode(self, target: str, method: str = "GET", body: bytes | None = None,
                version: str = "1.1", **fields: Any) -> bytes:
         """A request, with Host and Content-Length unless `fields` says otherwise."""
         if target.startswith(("/", "*")):
             host, port = self.socket.getpeername()[:2]
-            authority = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+            authority = self.authority or (f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
         else:
             authority = re.split("[/?]", target.split("://", 1)[-1])[0]
         length = None if body is None or "transfer_encoding" in fields else len(body)

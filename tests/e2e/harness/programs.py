@@ -36,11 +36,24 @@ def chromium_flags(profile: pathlib.Path) -> list[str]:
         f"--user-data-dir={profile}", *(["--no-sandbox"] if os.geteuid() == 0 else [])]
 
 
-def chromium(proxy: str, url: str, profile: pathlib.Path) -> str:
+def openssl(*arguments: object) -> str:
+    """What openssl prints; it must succeed."""
+    return _run("openssl", *map(str, arguments))
+
+
+def chromium(proxy: str, url: str, profile: pathlib.Path, trusted: str = "") -> str:
     """The document after it has loaded. The browser resolves no name itself, but it asks the proxy
-    for its maker's hosts, so give that proxy only the ports of the test's own origins."""
+    for its maker's hosts, so give that proxy only the ports of the test's own origins. It verifies
+    certificates only if it is given a `trusted` root."""
+    if trusted:
+        (store := profile / ".pki/nssdb").mkdir(parents=True)
+        (store / "root.pem").write_text(trusted)
+        locate("certutil", "libnss3-tools")
+        _run("certutil", "-d", f"sql:{store}", "-A", "-t", "C,,", "-n", "root",
+             "-i", str(store / "root.pem"))
     return _run("chromium", *chromium_flags(profile), f"--proxy-server={proxy}",
-                "--proxy-bypass-list=<-loopback>", "--ignore-certificate-errors",
+                "--proxy-bypass-list=<-loopback>",
+                *([] if trusted else ["--ignore-certificate-errors"]),
                 "--dump-dom", url, timeout=4 * PATIENCE, HOME=str(profile))
 
 

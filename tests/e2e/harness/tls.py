@@ -82,5 +82,5 @@ def inside(larder: Larder, port: int, host: str = "origin.test",
     context = context or trusting(larder.get("/ca.pem").text)
     client.socket = context.wrap_socket(client.socket, server_hostname=server_name or host,
                                         session=session, suppress_ragged_eofs=False)
-    client.authority = authority
+    client.authority, client.method = authority, "GET"
     return client
