@@ -8,6 +8,7 @@
 #include "core/clock.h"
 #include "http/parse.h"
 #include "http/range.h"
+#include "http/value.h"
 
 #define FILL_LIMIT 16384
 #define RANGE_FIELDS (HTTP_BIT(HTTP_RANGE) | HTTP_BIT(HTTP_IF_RANGE))
@@ -178,7 +179,10 @@ static enum reason lack_of_room(const struct claim *claim, uint64_t length) {
         return REASON_TOO_LARGE;
     if (!store_is_accepting(claim->handle->cache->store))
         return REASON_DISK;
-    return claim->fill->commons->memory < FEED_MEMORY_LIMIT ? REASON_NONE : REASON_BUSY;
+    /* Large bodies that have stalled must not keep the small ones out. */
+    size_t limit =
+        FEED_MEMORY_LIMIT + (length <= ENTRY_SMALL_BODY_LIMIT ? FEED_MEMORY_LIMIT / 2 : 0);
+    return claim->fill->commons->memory < limit ? REASON_NONE : REASON_BUSY;
 }
 
 static enum reason begin_feeding(struct claim *claim, const struct arrival *arrival,
@@ -204,10 +208,26 @@ static enum reason begin_feeding(struct claim *claim, const struct arrival *arri
 }
 
 /* Whether a response that is not stored shows the stored one to be out of date. */
-static bool outdates_stored(const struct http_head *response, enum reason refusal) {
+static bool outdates_stored(const struct claim *claim, const struct http_head *response,
+                            enum reason refusal) {
     if (response->status == 304 || admission_spares_stored(refusal))
         return false;
+    if (refusal == REASON_PARTIAL)
+        return claim->stale && !(http_has(response, HTTP_ETAG) &&
+                                 http_etag_strong_match(http_value(response, HTTP_ETAG),
+                                                        http_value(claim->stale_head, HTTP_ETAG)));
     return response->status < 400 || response->status == 404 || response->status == 410;
+}
+
+/* A fetch that began earlier and is still running would put back what has just been outdated. */
+static void drop_outdated(struct claim *claim) {
+    struct ban earlier = {.selector = {SELECT_URL, claim->url.text},
+                          .hash = claim->fill->hash,
+                          .before = claim->fill->serial,
+                          .spares_later_fills = true};
+    if (claim->method == HTTP_GET && (claim->stale || demand_is_reload(&claim->demand)))
+        registry_doom(claim->handle->cache->registry, &earlier, false);
+    drop_stale(claim);
 }
 
 enum claim_verdict claim_receive(struct claim *claim, const struct http_head *response,
@@ -230,8 +250,8 @@ enum claim_verdict claim_receive(struct claim *claim, const struct http_head *re
         claim->refusal = fill_inspect(claim->fill).refusal;
         return CLAIM_FEED;
     }
-    if (outdates_stored(response, refusal))
-        drop_stale(claim);
+    if (outdates_stored(claim, response, refusal))
+        drop_outdated(claim);
     return pass(claim, FILL_PASSED, refusal);
 }
 

@@ -65,7 +65,8 @@ static bool spool_has_work(const struct fill *fill) {
     uint64_t waiting = fill->state.received - fill->spooled;
     if (fill->state.phase == FILL_COMPLETE)
         return waiting || !(fill->state.submitted || fill->state.refusal);
-    return waiting >= SPOOL_BATCH || (waiting && fill->feeder_is_waiting);
+    size_t batch = fill->commons->memory < FEED_MEMORY_LIMIT / 8 ? SPOOL_BATCH : SEGMENT_SIZE;
+    return waiting >= batch || (waiting && fill->feeder_is_waiting);
 }
 
 /* These two are entered with the lock, and let go of it while they wait for the disk. */
@@ -169,6 +170,7 @@ static bool take_head(struct fill *fill, const struct entry *entry, struct span 
     lock(fill);
     fill->text = text;
     fill->state.entry = text->entry;
+    fill->state.fed_at = store_now(fill->commons->store);
     fill->state.small_body = text->body;
     return true;
 }
@@ -274,6 +276,7 @@ bool feed_add(struct fill *fill, struct span bytes, bool is_last, uint64_t size_
     lock(fill);
     bool added = window_add(&fill->window, bytes, fill->state.entry.length);
     fill->state.received = fill->window.end;
+    fill->state.fed_at = store_now(fill->commons->store);
     if (fill->state.received > size_limit)
         give_up_spool(fill, REASON_TOO_LARGE);
     if (added && is_last)

@@ -5,7 +5,8 @@
 
 #include "cache/fill.h"
 
-/* With more than this in all windows, no new body is taken on, and running ones get small windows.
+/* With more than this in all windows, no large body is taken on, and running ones get small
+ * windows.
  */
 #define FEED_MEMORY_LIMIT (64 * MIB)
 

@@ -39,11 +39,17 @@ struct fill_state {
     struct entry entry;
     struct span small_body; /* once complete */
     uint64_t received;
+    int64_t fed_at; /* when the origin last sent something, on the cache's clock */
     bool refreshed; /* a stored response with a new head: its body does not come through here */
     bool personal;  /* not even for those who were waiting */
     bool submitted; /* the writer has it */
     bool committed; /* and is done with it */
 };
+
+/* A client that tries again had better not join the very fetch that it gave up on. */
+static inline bool fill_has_gone_silent(const struct fill_state *state, int64_t now) {
+    return state->phase == FILL_STREAMING && now - state->fed_at > MINUTE;
+}
 
 struct fill {
     /* Set before anyone else sees it. */

@@ -118,6 +118,7 @@ static bool range_is_near(const struct http_head *request, const struct fill_sta
 
 static bool may_share(struct lookup *lookup, const struct fill_state *state) {
     return demand_weigh(&lookup->demand, &state->entry, lookup->now, ORIGIN_UNTRIED) == FIT &&
+           !fill_has_gone_silent(state, lookup->now) &&
            range_is_near(lookup->demand.request, state);
 }
 
@@ -183,7 +184,6 @@ static bool stake_claim(struct attempt *attempt, bool is_background) {
         join(attempt, claim->fill, LOOKUP_FETCH);
     if (registry_add(attempt->handle->cache->registry, claim->fill,
                      attempt->is_last ? NULL : &attempt->survey)) {
-        claim_free(lookup->claim, REASON_ABANDONED); /* an earlier attempt's */
         lookup->claim = claim;
         return true;
     }
@@ -241,8 +241,8 @@ static bool decide(struct attempt *attempt, enum origin_state origin) {
     lookup->must_validate = best && fitness == UNFIT_STALE && (best->flags & ENTRY_NEVER_STALE);
     const struct candidate *streaming = &attempt->streaming;
     if (fitness == FIT_WHILE_REVALIDATING) {
-        bool is_due = may_ask_origin(lookup, origin) && !streaming->fill &&
-                      !awaitable_fill(attempt) && !lookup->claim;
+        bool is_due =
+            may_ask_origin(lookup, origin) && !streaming->fill && !awaitable_fill(attempt);
         return (!is_due || stake_claim(attempt, true)) && serve_best(attempt);
     }
     if (streaming->fill && (!best || best->serial < streaming->fill->serial) &&
@@ -324,6 +324,8 @@ enum lookup_outcome lookup_run(struct lookup *lookup, enum origin_state origin) 
         struct attempt attempt = {lookup, handle, &key, .is_last = count >= ATTEMPT_LIMIT};
         if (make_attempt(&attempt, origin))
             return attempt.outcome;
+        claim_free(lookup->claim, REASON_ABANDONED);
+        lookup->claim = NULL;
     }
 }
 

@@ -11,6 +11,7 @@ struct mark {
     int64_t at;
     uint64_t ranged, length;
     enum reason refusal;
+    uint8_t whole_fetches;
     bool unshared; /* others waited, or could have, for nothing */
 };
 
@@ -62,7 +63,6 @@ static struct mark *set_mark(struct registry *registry, struct bucket *bucket, u
     }
     mark->at = store_now(registry->commons.store);
     mark->refusal = refusal;
-    mark->unshared = false;
     return mark;
 }
 
@@ -70,8 +70,10 @@ static void note_outcome(struct registry *registry, struct bucket *bucket, struc
                          enum reason refusal) {
     if (refusal) {
         struct fill_state state = fill_inspect(fill);
-        set_mark(registry, bucket, fill->hash, refusal)->unshared =
-            fill->awaitable && (state.phase == FILL_PASSED || state.personal);
+        const struct mark *present = find_mark(bucket, fill->hash);
+        if (fill->awaitable || !present || !present->unshared)
+            set_mark(registry, bucket, fill->hash, refusal)->unshared =
+                fill->awaitable && (state.phase == FILL_PASSED || state.personal);
         return;
     }
     struct mark *mark = find_mark(bucket, fill->hash);
@@ -216,7 +218,8 @@ static void doom_in(struct registry *registry, struct bucket *bucket, const stru
     bucket->generation += !dry_run;
     LIST_EACH (link, &bucket->fills) {
         struct fill *fill = OWNER_OF(link, struct fill, link);
-        if (!selector_matches(&ban->selector, fill->url))
+        if (!selector_matches(&ban->selector, fill->url) ||
+            (ban->spares_later_fills && fill->serial >= ban->before))
             continue;
         struct fill_state state = dry_run ? fill_inspect(fill) : fill_doom(fill);
         doomed->some_submitted |= state.submitted;
@@ -267,10 +270,12 @@ bool registry_tally_ranges(struct registry *registry, uint64_t hash, uint64_t by
     struct mark *mark = set_mark(registry, bucket, hash, REASON_PARTIAL);
     mark->length = length ? length : mark->length;
     mark->ranged += MIN(bytes, size_limit);
-    bool enough =
-        mark->length && mark->length <= size_limit && mark->ranged > (mark->length - 1) / 10;
-    if (enough)
+    bool enough = mark->length && mark->length <= size_limit &&
+                  mark->ranged >> mark->whole_fetches > (mark->length - 1) / 10;
+    if (enough) {
         mark->ranged = 0;
+        mark->whole_fetches = MIN(mark->whole_fetches + 1, 10);
+    }
     pthread_mutex_unlock(&bucket->lock);
     return enough;
 }

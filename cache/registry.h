@@ -34,6 +34,7 @@ struct ban {
     struct selector selector;
     uint64_t hash; /* with SELECT_URL: of the URL's key */
     uint64_t before;
+    bool spares_later_fills; /* when it dooms: those whose serial is not below `before` */
     struct link link;
 };
 
@@ -54,7 +55,8 @@ void registry_mark(struct registry *registry, uint64_t hash, enum reason refusal
 /* REASON_NONE if there is no mark. *at is on the cache's clock. */
 enum reason registry_read_mark(struct registry *registry, uint64_t hash, int64_t *at);
 /* Counts `bytes` of ranges fetched from an object of `length` bytes, or 0 if that is not known.
- * True each time they add up to a tenth of it, if it is no longer than `size_limit`. */
+ * True when they add up to a tenth of it, if it is no longer than `size_limit`. Until it is stored,
+ * each further time takes twice as much. */
 bool registry_tally_ranges(struct registry *registry, uint64_t hash, uint64_t bytes,
                            uint64_t length, uint64_t size_limit);
 

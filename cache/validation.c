@@ -81,7 +81,10 @@ bool validation_confirms(const struct http_head *response, const struct http_hea
         !http_has(response, HTTP_LAST_MODIFIED) || same_last_modified(response, stored, wall);
     /* The request named this response alone, so a 304 with no validator is about it too. */
     if (response->status == 304)
-        return both_tagged ? same_tag : same_date;
+        return http_has(response, HTTP_ETAG) ? same_tag : same_date;
+    uint64_t validators = HTTP_BIT(HTTP_ETAG) | HTTP_BIT(HTTP_LAST_MODIFIED);
+    if ((stored->present & validators) && !(response->present & validators))
+        return false;
     return stored->status == 200 && (same_tag || !http_has(response, HTTP_ETAG)) && same_date &&
            (response->content_length == HTTP_UNKNOWN_LENGTH || response->content_length == length);
 }

@@ -66,7 +66,7 @@ static inline bool stream_is_plain(const struct stream *stream) {
 enum io stream_outcome(ssize_t result, bool *ready, size_t *count);
 
 /* Saves the read that would find nothing. A reset that came with the last bytes then goes
- * unnoticed, so it is for between messages, when that does no harm. */
+ * unnoticed, until the next write, so it is for between messages. */
 static inline void stream_expect_silence(struct stream *stream) {
     if (stream->is_drained && !stream->peer_has_shut)
         stream->readable = false;

@@ -36,7 +36,8 @@ enum step intake_read_head(struct request *request) {
     enum http_verdict verdict;
     enum io outcome = wire_read_head(request->wire, &request->parse, NULL, &verdict);
     /* Some clients send a blank line after a body, which is not the start of a request. */
-    bool has_begun = buffer_length(&request->wire->input) > MIN(request->parse.start, 4);
+    bool has_begun = buffer_length(&request->wire->input) > MIN(request->parse.start, 4) ||
+                     timer_is_running(&request->timer) || request->timer.expired;
     if (outcome == IO_WAIT && has_begun)
         return await_rest_of_head(request);
     if (outcome != IO_DONE) {

@@ -34,13 +34,27 @@ static bool can_be_repeated(const struct http_head *request) {
     return http_method_is_idempotent(request->method) && request->framing == HTTP_NO_BODY;
 }
 
+/* Asks the socket, since a reset that came with the last response has raised no event since. */
+static bool is_alive(struct uplink *uplink) {
+    uplink->wire.stream.readable = true;
+    return wire_is_quiet(&uplink->wire);
+}
+
+static struct uplink *take_pooled(struct fetch *fetch) {
+    struct uplink *uplink;
+    while ((uplink = pool_take(&fetch->upstream->pool, &fetch->order.route)) &&
+           !can_be_repeated(fetch->order.request) && !is_alive(uplink))
+        uplink_close(uplink);
+    return uplink;
+}
+
 static struct uplink *take_pinned(struct fetch *fetch) {
     struct uplink **pinned = fetch->order.pinned;
     if (!pinned || !*pinned || !uplink_serves(*pinned, &fetch->order.route))
         return NULL;
     struct uplink *uplink = *pinned;
     *pinned = NULL;
-    if (wire_is_quiet(&uplink->wire))
+    if (is_alive(uplink))
         return uplink;
     uplink_close(uplink);
     return NULL;
@@ -49,8 +63,7 @@ static struct uplink *take_pinned(struct fetch *fetch) {
 static enum step dial(struct fetch *fetch) {
     const struct route *route = &fetch->order.route;
     if (!fetch->dial && !fetch->is_retry &&
-        ((fetch->uplink = take_pinned(fetch)) ||
-         (fetch->uplink = pool_take(&fetch->upstream->pool, route))))
+        ((fetch->uplink = take_pinned(fetch)) || (fetch->uplink = take_pooled(fetch))))
         return enter(fetch, FETCH_SEND);
     if (!fetch->dial && !(fetch->dial = dial_new(fetch->upstream, route, &fetch->task)))
         return fail_for_memory(fetch);
@@ -98,13 +111,16 @@ static bool pump_upload(struct fetch *fetch) {
     return !fetch->failure.cause;
 }
 
+static bool may_retry(const struct fetch *fetch) {
+    return fetch->uplink->is_reused && !fetch->uplink->is_logged_in && !fetch->interim_count &&
+           can_be_repeated(fetch->order.request);
+}
+
 /* The origin may have closed an idle connection just as the request was written to it. */
 static enum step retry_or_fail(struct fetch *fetch) {
-    bool has_answered = fetch->interim_count || buffer_length(&fetch->uplink->wire.input);
-    if (has_answered)
+    if (fetch->interim_count || buffer_length(&fetch->uplink->wire.input))
         return fail(fetch, CAUSE_TRUNCATED);
-    if (!fetch->uplink->is_reused || fetch->uplink->is_logged_in ||
-        !can_be_repeated(fetch->order.request))
+    if (!may_retry(fetch))
         return fail(fetch, CAUSE_HUNG_UP);
     uplink_close(fetch->uplink);
     fetch->uplink = NULL;
@@ -163,6 +179,11 @@ static enum step take_response(struct fetch *fetch) {
 static enum step take_head(struct fetch *fetch) {
     struct http_head *head = fetch->parse.head;
     fetch->parse = (struct http_parse){0};
+    if (head->status == 408 && may_retry(fetch)) { /* the origin's goodbye to an idle connection */
+        http_head_release(head);
+        buffer_clear(&fetch->uplink->wire.input);
+        return retry_or_fail(fetch);
+    }
     if (head->status >= 200 || head->status == 101) {
         fetch->response = head;
         enum step step = take_response(fetch);
@@ -189,12 +210,18 @@ static enum cause whose_delay(const struct fetch *fetch) {
                                                                        : CAUSE_RESPONSE_TIMEOUT;
 }
 
+/* A fetch in the background is a GET, even if a HEAD set it off. */
+static const struct http_head *request_as_sent(const struct fetch *fetch) {
+    static const struct http_head get = {.method = HTTP_GET};
+    return fetch->order.claim && fetch->order.claim->is_background ? &get : fetch->order.request;
+}
+
 static enum step await_head(struct fetch *fetch) {
     if (!pump_upload(fetch))
         return enter(fetch, FETCH_DONE);
     enum http_verdict verdict;
     enum io outcome =
-        wire_read_head(&fetch->uplink->wire, &fetch->parse, fetch->order.request, &verdict);
+        wire_read_head(&fetch->uplink->wire, &fetch->parse, request_as_sent(fetch), &verdict);
     if (outcome == IO_WAIT)
         return fetch->timer.expired ? fail(fetch, whose_delay(fetch)) : STEP_WAIT;
     if (outcome != IO_DONE)
@@ -297,6 +324,11 @@ static enum step feed(struct fetch *fetch) {
 }
 
 static bool left_connection_clean(const struct fetch *fetch) {
+    /* An origin that expects no body with this method takes it for the next request. */
+    const struct http_head *request = fetch->order.request;
+    if (request->framing != HTTP_NO_BODY &&
+        (http_method_is_safe(request->method) || request->method == HTTP_DELETE))
+        return false;
     return !fetch->failure.cause && fetch->response && fetch->response->persistent &&
            fetch->response->status != 101 && fetch->upload.state == RELAY_DONE &&
            fetch->download.state == RELAY_DONE && http_body_ended(&fetch->body);

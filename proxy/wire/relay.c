@@ -47,6 +47,11 @@ static bool copy(struct relay *relay) {
 static bool splice_through(struct relay *relay, struct pipe *pipe) {
     enum io outcome = pipe_fill(pipe, &relay->from->stream, http_body_plain_bytes(&relay->body));
     relay->to->pipe = pipe;
+    /* splice stops for good at TCP's urgent mark, which a read steps over. */
+    if (outcome != IO_DONE && outcome != IO_FAILED && sockatmark(relay->from->stream.fd) == 1) {
+        relay->from->stream.readable = true;
+        return after_sending(relay, wire_flush(relay->to)) && copy(relay);
+    }
     if (outcome == IO_DONE)
         http_body_skip(&relay->body, pipe->length);
     else if (outcome == IO_WAIT)

@@ -94,6 +94,7 @@ enum wire_body wire_read_body(struct wire *wire, struct http_body *body, size_t 
 static enum io note_write(struct wire *wire, enum io outcome, size_t count) {
     wire->sent += count;
     wire->is_backed_up |= outcome == IO_WAIT;
+    wire->stream.readable |= outcome == IO_FAILED; /* no event will say so */
     return outcome == IO_END ? IO_FAILED : outcome;
 }
 

@@ -1,5 +1,7 @@
 """Keep-alive and pipelining with clients, and the pool of connections to origins."""
 
+import signal
+
 import pytest
 
 from harness import Origin, Reply, cases, eventually, fresh, hang_up, noise, reset
@@ -158,3 +160,45 @@ def test_an_authenticated_connection_belongs_to_its_client(larder, origin, schem
     assert larder.get(secret).body == b"for all"
     on_first = [request.stream is origin.connections[0] for request in origin.requests]
     assert on_first == [True, False, True, True, False]
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+def test_a_reset_that_comes_with_the_response_is_not_forgotten(start, origin, gate, method):
+    larder = start(threads=1)
+    client = larder.ask(origin.serve([gate, Reply(), reset]))
+    gate.reached()
+    larder.signal(signal.SIGSTOP)  # so that it meets both at once
+    gate.open()
+    eventually(lambda: origin.connections[0].ended)
+    larder.signal(signal.SIGCONT)
+    assert client.response().status == 200
+    assert larder.get(origin.serve(Reply()), method).status == 200
+
+
+def test_an_origins_parting_408_is_no_answer(start, origin):
+    larder = start(threads=1)
+    url = origin.serve(Reply(), [Reply(b"bye", 408, connection="close"), hang_up], Reply(),
+                       Reply(b"meant", 408))
+    assert [larder.get(url).status for _ in range(2)] == [200, 200]
+    assert larder.get(url).body == b"meant"
+
+
+@pytest.mark.parametrize("method", ["GET", "HEAD", "OPTIONS", "DELETE"])
+def test_a_body_that_the_origin_may_have_ignored_ends_the_connection(start, origin, method):
+    larder = start(threads=1)
+    url = origin.serve(Reply())
+    larder.get(url, method, b"GET /hidden HTTP/1.1\r\n\r\n")
+    larder.get(url)
+    assert len(origin.connections) == 2
+
+
+@pytest.mark.parametrize("pieces", [[b"\r", b"\n"], [b"\r\n", b"\r", b"\n"], [b"\r\n"] * 4])
+def test_blank_lines_in_pieces_time_out_like_anything_else(start, pieces):
+    larder = start(threads=1, head_timeout="1s", idle_timeout="1s")
+    client = larder.connect()
+    for piece in pieces:
+        client.send(piece)
+        larder.stats()  # the one reactor has been round its loop
+    client.read_to_end()
+    client.close()
+    larder.settle(connections=0)

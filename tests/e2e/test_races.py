@@ -155,3 +155,39 @@ def test_a_slow_reader_keeps_its_bytes_when_the_space_is_reused(larder, origin, 
         assert larder.get(url).body == new
     assert first.body == old
     assert all(slow.response().body in (old, new) for _ in range(count - 1))
+
+
+@cases("later", gone=Reply(b"later", 410), private=Reply(b"later", cache_control="no-store"))
+def test_an_earlier_fetch_does_not_outlive_a_later_unstored_response(larder, origin, gate, later):
+    url = origin.serve(fresh(b"earlier").interrupted(gate, 2), later)
+    earlier = larder.ask(url).head()
+    assert larder.get(url, cache_control="no-cache").body == b"later"
+    gate.open()
+    earlier.finish()
+    assert larder.get(url).body == b"later"
+
+
+@pytest.mark.parametrize("other", [{"method": "HEAD"}, {"range": "bytes=1-2"},
+                                   {"if_none_match": '"a"'}], ids=str)
+def test_other_requests_do_not_make_an_uncacheable_url_queue_again(start, origin, gate, other):
+    larder = start(collapse_timeout="1h")
+    unstored = Reply(cache_control="no-store")
+    url = origin.serve(unstored, unstored, [gate, unstored])
+    larder.get(url)
+    larder.get(url, **other)
+    larder.ask(url)
+    gate.reached()
+    larder.ask(url)
+    gate.reached(2)
+
+
+def test_stalled_fills_do_not_stop_others_being_stored(larder, origin, gate):
+    paused = fresh(b"x" * 300_000).interrupted(gate, 250_000)
+    for _ in range(280):
+        client = larder.ask(origin.serve(paused))
+        client.head().first(250_000)
+        client.close()
+    for body in b"small", b"x" * 300_000:
+        url = origin.serve(fresh(body))
+        larder.get(url)
+        assert larder.get(url).outcome == "hit"

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness import fresh, noise, stale
+from harness import Reply, fresh, hang_up, noise, stale
 
 MODIFIED = "Wed, 01 Jan 2020 00:00:00 GMT"
 
@@ -172,3 +172,23 @@ def test_a_range_joins_a_running_fill_unless_it_is_far_ahead(larder, origin, gat
     gate.open()
     assert_part(near, content, 2_000_000, 2_999_999)
     assert [request["Range"] for request in origin.requests] == [None, "bytes=11999000-"]
+
+
+def test_whole_fetches_that_keep_failing_become_rarer(start, origin):
+    larder = start(threads=1)
+    part = fresh(b"x" * 100, 206, content_range="bytes 0-99/1000")
+    broken = fresh(b"x" * 1000).interrupted(hang_up, 900)
+    url = origin.serve(lambda request: part if request["Range"] else broken)
+    for _ in range(1 + 2 + 4 + 7):
+        larder.get(url, range="bytes=0-99")
+        larder.settle(fills=0)
+    assert sum(not request["Range"] for request in origin.requests) == 3
+
+
+@pytest.mark.parametrize("etag, is_kept", [('"a"', True), ('"b"', False), (None, False)])
+def test_a_reloaded_range_spares_the_copy_only_if_it_is_a_part_of_it(larder, origin, etag, is_kept):
+    url = origin.serve(fresh(b"x" * 1000, etag='"a"'),
+                       fresh(b"x" * 10, 206, etag=etag, content_range="bytes 0-9/1000"), Reply())
+    larder.get(url)
+    larder.get(url, range="bytes=0-9", cache_control="no-cache")
+    assert (larder.get(url).outcome == "hit") == is_kept

@@ -120,3 +120,17 @@ def test_offline_the_cache_alone_answers(larder, origin, dns):
     assert larder.get(origin.authority, "CONNECT").status == 504
     larder.stop()
     assert (len(origin.connections), len(dns.questions)) == traffic
+
+
+@pytest.mark.parametrize("fields", [{"method": "HEAD"}, {"range": "bytes=0-1"},
+                                    {"if_none_match": '"one"'}], ids=str)
+def test_any_request_that_revalidates_behind_brings_the_whole_body(start, origin, fields):
+    larder = start(threads=1)
+    url = origin.serve(stale(b"old", cache_control="max-age=100, stale-while-revalidate=999"),
+                       fresh(b"new body", etag='"two"'))
+    larder.get(url)
+    larder.get(url, **fields)
+    assert origin.saw(2).method == "GET"
+    larder.settle(fills=0)
+    response = larder.get(url)
+    assert (response.outcome, response.body) == ("hit", b"new body")

@@ -1,5 +1,6 @@
 """CONNECT, and upgrades to WebSocket. The test's origin speaks HTTP at the far end of a tunnel."""
 
+import socket
 import threading
 
 import pytest
@@ -117,3 +118,15 @@ def test_after_a_declined_upgrade_the_connection_still_speaks_http(larder, origi
 
 def test_a_switch_that_nobody_asked_for_is_a_bad_response(larder, origin):
     assert larder.get(origin.serve([SWITCH, echo])).status == 502
+
+
+def test_an_urgent_byte_does_not_stall_a_tunnel(start, origin):
+    larder = start(connect_ports=origin.port)
+    origin.serve([b"go", echo], path="/echo")
+    client = larder.ask(origin.authority, "CONNECT")
+    client.head()
+    client.send(b"GET /echo HTTP/1.1\r\nHost: a\r\n\r\n")
+    assert client.read(2) == b"go"
+    client.socket.send(b"!", socket.MSG_OOB)
+    client.send(b"after")
+    assert client.read(5) == b"after"

@@ -158,3 +158,18 @@ def test_it_also_invalidates_what_it_names_on_the_same_origin(larder, origin, fi
             larder.get(url)
             larder.get(origin.serve(Reply(status=201, **{field: reference}), path="/a/b/c"), "POST")
             assert larder.get(url).outcome == outcome, reference
+
+
+@pytest.mark.parametrize("method, stored, answer", [
+    ("HEAD", stale(b"old"), fresh(b"new", chunked=True)),
+    ("HEAD", stale(b"old", etag=None, last_modified="Sat, 01 Jan 2000 00:00:00 GMT"),
+     fresh(b"new")),
+    ("GET", stale(b"old", etag=None, last_modified="Sat, 01 Jan 2000 00:00:00 GMT"),
+     fresh(status=304, etag='"other"')),
+], ids=["tag_not_repeated", "date_not_repeated", "tag_never_stored"])
+def test_an_answer_that_does_not_name_the_copy_renews_nothing(larder, origin, method, stored,
+                                                              answer):
+    url = origin.serve(stored, answer, fresh(b"new"))
+    larder.get(url)
+    larder.get(url, method)
+    assert larder.get(url).body == b"new"

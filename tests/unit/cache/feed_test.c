@@ -145,6 +145,16 @@ TEST(a_reader_that_holds_nobody_back_may_stall) {
     drop(fill);
 }
 
+TEST(a_fill_is_not_worth_joining_after_a_minute_of_silence) {
+    struct fill *fill = streaming_fill();
+    int64_t before = store_now(store);
+    feed_what_fits(fill, 1, 10, NO_LIMIT);
+    struct fill_state running = fill_inspect(fill);
+    assert_false(fill_has_gone_silent(&running, before + MINUTE));
+    assert_true(fill_has_gone_silent(&running, store_now(store) + MINUTE + 1));
+    drop(fill);
+}
+
 static sem_t disk_gate;
 
 static void block_disk(struct job *job) {
@@ -237,6 +247,7 @@ int main(void) {
         FEED_TEST(an_unstored_fill_moves_at_its_slowest_readers_pace),
         FEED_TEST(a_reader_is_cut_off_after_holding_others_back_for_ten_seconds),
         FEED_TEST(a_reader_that_holds_nobody_back_may_stall),
+        FEED_TEST(a_fill_is_not_worth_joining_after_a_minute_of_silence),
         FEED_TEST(a_slow_disk_holds_a_fill_up_for_five_seconds),
         FEED_TEST(a_claim_fails_if_a_fill_or_a_purge_has_passed_since_the_survey),
         FEED_TEST(a_removal_is_a_ban_until_its_commit_and_is_never_dropped),
