@@ -228,9 +228,8 @@ static void commit(struct batch *batch) {
         secure_disk_room(batch);
     if (batch->error)
         return;
-    batch_check(batch, mdb_txn_commit(batch->txn));
+    batch_check(batch, database_commit(&batch->store->database, batch->txn));
     batch->txn = NULL;
-    database_measure(&batch->store->database);
 }
 
 static void take_effect(struct batch *batch) {

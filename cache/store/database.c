@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -65,12 +66,26 @@ int database_allocate(struct database *database, uint64_t size) {
     return error;
 }
 
-void database_measure(struct database *database) {
+static void measure(struct database *database) {
     /* LMDB does not write a last page that it took and freed in one transaction, and the short file
      * would pass for a truncated one. */
     uint64_t extent = database_extent(database);
     if (extent > database->file_size && ftruncate(file_of(database), (off_t)extent) == 0)
         database->file_size = extent;
+}
+
+/* Whether the file may grow by far more than one commit needs. */
+static bool can_grow(const struct database *database) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY &&
+           lseek(file_of(database), (off_t)(database->file_size + GIB), SEEK_SET) >= 0;
+}
+
+int database_commit(struct database *database, MDB_txn *txn) {
+    int error = mdb_txn_commit(txn);
+    measure(database);
+    /* A damaged page number has sent a write beyond what the file system can hold. */
+    return error == EFBIG && can_grow(database) ? MDB_CORRUPTED : error;
 }
 
 /* LMDB tells of its readers only in lines of text, each of which ends in a transaction or "-". */
@@ -166,7 +181,7 @@ static int try_open(struct database *database, const struct database_options *op
     if (!error)
         error = open_tables(database, state);
     if (!error)
-        database_measure(database);
+        measure(database);
     fault_zone_leave();
     return error;
 }

@@ -50,8 +50,8 @@ uint64_t database_extent(const struct database *database);
 uint64_t database_live_bytes(const struct database *database, MDB_txn *txn);
 /* Makes the file at least `size` long, with disk blocks behind it. For the writer. */
 int database_allocate(struct database *database, uint64_t size);
-/* Due after each commit. */
-void database_measure(struct database *database);
+/* Commits, or fails and aborts. For the writer. */
+int database_commit(struct database *database, MDB_txn *txn);
 
 /* Waits, for a moment at most, until no reader sees an earlier commit than the last. Such a reader
  * keeps every page that has been freed since from being used again. */

@@ -4,6 +4,7 @@ exits with 1 if a promise is broken; times are only reported."""
 
 import argparse
 import contextlib
+import io
 import lzma
 import pathlib
 import subprocess
@@ -80,15 +81,15 @@ TRIALS: dict[str, Callable[[Ground], Figures]] = {
 
 def _run(name: str, trace: pathlib.Path | None) -> bool:
     print(name, flush=True)
+    said = io.StringIO()  # the harness prints each process's standard error
     try:
-        # The harness prints each process's standard error, which is of no interest here.
-        with contextlib.redirect_stdout(None), contextlib.ExitStack() as cleanup:
+        with contextlib.redirect_stdout(said), contextlib.ExitStack() as cleanup:
             figures = TRIALS[name](Ground(cleanup, trace))
     except (NoTrace, room.CannotMount, crashes.CannotTrace) as reason:
         print(f"  not run: {str(reason).strip()}")
         return True
     except (AssertionError, OSError):
-        print(f"  FAILED\n{traceback.format_exc()}")
+        print(f"  FAILED\n{traceback.format_exc()}{said.getvalue()[-2000:]}")
         return False
     for label, value in figures.items():
         print(f"  {label:<40}{round(value, 2):>14,}")

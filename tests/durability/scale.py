@@ -26,7 +26,7 @@ def _server(larder: Larder) -> Server:
 
 @contextlib.contextmanager
 def _load(larder: Larder, url: str, count: int) -> Iterator[None]:
-    _server(larder).pin(PROXY_CORE)
+    _server(larder).pin(frozenset({PROXY_CORE}))
     command = ["taskset", "--cpu-list", str(LOAD_CORE), "wrk", "-t1", "-c64", "-d1h", "-s",
                str(KEYS), f"http://{larder.authority}", "--", url, str(count)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as wrk:
