@@ -19,6 +19,7 @@ EXTRA_DIST = \
 	docs/architecture.md \
 	docs/caching.md \
 	docs/configuration.md \
+	docs/packages.md \
 	tests/bench/__main__.py \
 	tests/bench/chart.py \
 	tests/bench/costs.py \
@@ -63,6 +64,8 @@ liblarder_a_SOURCES += \
 	cache/claim.h \
 	cache/demand.c \
 	cache/demand.h \
+	cache/digest.c \
+	cache/digest.h \
 	cache/entry.c \
 	cache/entry.h \
 	cache/feed.c \
@@ -81,6 +84,10 @@ liblarder_a_SOURCES += \
 	cache/selector.h \
 	cache/source.c \
 	cache/source.h \
+	cache/trail.c \
+	cache/trail.h \
+	cache/treatment.c \
+	cache/treatment.h \
 	cache/validation.c \
 	cache/validation.h \
 	cache/vary.c \
@@ -146,6 +153,8 @@ liblarder_a_SOURCES += \
 liblarder_a_SOURCES += \
 	conf/address_list.c \
 	conf/address_list.h \
+	conf/cache_rules.c \
+	conf/cache_rules.h \
 	conf/completion.c \
 	conf/completion.h \
 	conf/draft.c \
@@ -161,14 +170,22 @@ liblarder_a_SOURCES += \
 	conf/log_format.h \
 	conf/parent_list.c \
 	conf/parent_list.h \
+	conf/pattern.c \
+	conf/pattern.h \
 	conf/port_list.c \
 	conf/port_list.h \
+	conf/profile.c \
+	conf/profile.h \
 	conf/quantity.c \
 	conf/quantity.h \
 	conf/reference.c \
 	conf/reference.h \
 	conf/rule_book.c \
 	conf/rule_book.h \
+	conf/rule_reader.c \
+	conf/rule_reader.h \
+	conf/rule_table.c \
+	conf/rule_table.h \
 	conf/setting_table.c \
 	conf/setting_table.h \
 	conf/setting_type.c \
@@ -342,11 +359,15 @@ liblarder_a_SOURCES += \
 	proxy/client/log_line.h \
 	proxy/client/reception.c \
 	proxy/client/reception.h \
+	proxy/client/recheck.c \
+	proxy/client/recheck.h \
 	proxy/client/record.h \
 	proxy/client/reply.c \
 	proxy/client/reply.h \
 	proxy/client/request.c \
 	proxy/client/request.h \
+	proxy/client/ruling.c \
+	proxy/client/ruling.h \
 	proxy/client/stopwatch.h \
 	proxy/client/tally.c \
 	proxy/client/tally.h \
@@ -407,6 +428,8 @@ liblarder_a_SOURCES += \
 	proxy/upstream/pool.h \
 	proxy/upstream/race.c \
 	proxy/upstream/race.h \
+	proxy/upstream/redirect.c \
+	proxy/upstream/redirect.h \
 	proxy/upstream/route.c \
 	proxy/upstream/route.h \
 	proxy/upstream/upstream.h \
@@ -444,6 +467,23 @@ setup_files = proxy/admin/setup/page.html proxy/admin/setup/proxy.pac
 EXTRA_DIST += $(dashboard_files) $(setup_files)
 proxy/admin/dashboard.$(OBJEXT): $(dashboard_files)
 proxy/admin/setup.$(OBJEXT): $(setup_files)
+
+# The profiles, which conf/profile.c builds in.
+
+profiles = \
+	conf/profiles/apk.conf \
+	conf/profiles/apt.conf \
+	conf/profiles/cargo.conf \
+	conf/profiles/dnf.conf \
+	conf/profiles/go.conf \
+	conf/profiles/maven.conf \
+	conf/profiles/npm.conf \
+	conf/profiles/oci.conf \
+	conf/profiles/pip.conf \
+	$(END)
+
+EXTRA_DIST += $(profiles)
+conf/profile.$(OBJEXT): $(profiles)
 
 # llhttp, where the system has only its sources. Their warnings are not Larder's to mend.
 

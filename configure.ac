@@ -81,6 +81,7 @@ LARDER_LIBRARY([LMDB], [lmdb >= 0.9 lmdb < 0.9.80], [LMDB 0.9], [liblmdb-dev])
 LARDER_LIBRARY([OPENSSL], [openssl >= 3], [OpenSSL 3], [libssl-dev])
 LARDER_LIBRARY([INIH], [inih], [inih], [libinih-dev])
 LARDER_LIBRARY([JANSSON], [jansson >= 2.11], [Jansson 2.11], [libjansson-dev])
+LARDER_LIBRARY([PCRE2], [libpcre2-8], [PCRE2], [libpcre2-dev])
 LARDER_LIBRARY([XXHASH], [libxxhash >= 0.8], [xxHash 0.8], [libxxhash-dev])
 
 # Debian 12 has llhttp 8 only as C sources, and those are safe only in strict mode.

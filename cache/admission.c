@@ -112,6 +112,33 @@ static uint32_t flags_of(const struct http_head *response, const struct http_dir
     return flags;
 }
 
+/* The flags that come of how it was asked for and fetched. */
+static void note_circumstances(const struct demand *demand, const struct arrival *arrival,
+                               struct entry *entry) {
+    if (demand->request->present & DEMAND_CREDENTIALS)
+        entry->flags |= ENTRY_HAD_CREDENTIALS | (demand->treatment.rechecks ? ENTRY_GUARDED : 0);
+    if (arrival->is_redirected)
+        entry->flags |= ENTRY_REDIRECTED;
+    if (arrival->response->framing == HTTP_UNTIL_CLOSE)
+        entry->flags |= ENTRY_ENDED_BY_CLOSING;
+    /* A redirect may lead elsewhere next time, where these validators mean nothing. A date does not
+     * tell one user's version from another's. */
+    if (arrival->is_redirected ||
+        ((entry->flags & ENTRY_GUARDED) && !http_has(arrival->response, HTTP_ETAG)))
+        entry->flags &= ~(uint32_t)ENTRY_HAS_VALIDATOR;
+}
+
+static enum reason secrecy(const struct demand *demand, const struct entry *entry) {
+    bool is_authorized = http_has(demand->request, HTTP_AUTHORIZATION);
+    enum reason refusal = is_authorized ? REASON_AUTHORIZATION : REASON_COOKIE;
+    if (entry->flags & ENTRY_GUARDED)
+        return entry->status == 200 ? REASON_NONE : refusal;
+    /* What the end of a redirect says about sharing is about its own URL, which may be a secret. */
+    if ((entry->flags & ENTRY_REDIRECTED) && (entry->flags & ENTRY_HAD_CREDENTIALS))
+        return refusal;
+    return is_authorized && !(entry->flags & ENTRY_FOR_AUTHORIZED) ? refusal : REASON_NONE;
+}
+
 static bool is_live_stream(const struct http_head *response) {
     struct span type = http_without_parameters(http_value(response, HTTP_CONTENT_TYPE));
     return span_equal_nocase(type, SPAN("text/event-stream")) ||
@@ -127,8 +154,11 @@ static enum reason prohibition(const struct demand *demand, const struct http_he
         return REASON_PRIVATE;
     if (kind == STATUS_NEVER || (kind == STATUS_UNKNOWN && said->must_understand))
         return REASON_STATUS;
-    if (http_has(demand->request, HTTP_AUTHORIZATION) && !(entry->flags & ENTRY_FOR_AUTHORIZED))
-        return REASON_AUTHORIZATION;
+    enum reason refusal = secrecy(demand, entry);
+    if (refusal)
+        return refusal;
+    if (treatment_excludes(&demand->treatment, entry->status))
+        return REASON_STATUS;
     return is_live_stream(response) ? REASON_EVENT_STREAM : REASON_NONE;
 }
 
@@ -145,6 +175,8 @@ static enum reason doubt(const struct demand *demand, const struct http_head *re
         return REASON_STATUS;
     if (http_has(response, HTTP_SET_COOKIE) || http_has(response, HTTP_SET_COOKIE2))
         return REASON_SET_COOKIE;
+    if (treatment_has_use_for(&demand->treatment, entry))
+        return REASON_NONE;
     if (!(entry->flags & ENTRY_HAS_VALIDATOR))
         return REASON_NO_FRESHNESS;
     return http_has(demand->request, HTTP_COOKIE) && !said->public ? REASON_COOKIE : REASON_NONE;
@@ -164,6 +196,7 @@ enum reason admission_judge(const struct demand *demand, const struct arrival *a
     entry->stale_while_revalidate = MAX(said.stale_while_revalidate, 0);
     entry->stale_if_error = MAX(said.stale_if_error, 0);
     entry->flags = flags_of(response, &said);
+    note_circumstances(demand, arrival, entry);
     set_lifetime(demand, arrival, &said, date, entry);
 
     enum reason refusal = prohibition(demand, response, &said, entry);

@@ -13,6 +13,7 @@ struct arrival {
     const struct http_head *response;
     int64_t sent, received; /* the request and the response, on the cache's clock */
     int64_t wall;           /* when it was received */
+    bool is_redirected;     /* it is from the end of a chain of redirects */
 };
 
 /* Sets the entry's status, times and flags, even if it then gives a reason not to store it. A 206

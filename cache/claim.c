@@ -4,6 +4,7 @@
 
 #include "cache/admission.h"
 #include "cache/feed.h"
+#include "cache/trail.h"
 #include "cache/validation.h"
 #include "core/clock.h"
 #include "http/parse.h"
@@ -13,8 +14,16 @@
 #define FILL_LIMIT 16384
 #define RANGE_FIELDS (HTTP_BIT(HTTP_RANGE) | HTTP_BIT(HTTP_IF_RANGE))
 
+/* These describe the stored body, so a new head does not change them. */
+#define BODY_FLAGS (ENTRY_VERIFIED | ENTRY_ENDED_BY_CLOSING)
+
+static bool is_redirected(const struct claim *claim) {
+    return buffer_length(&claim->trail) || claim->trail.failed;
+}
+
 static bool is_validating(const struct claim *claim) {
-    return claim->stale && (claim->stale->entry.flags & ENTRY_HAS_VALIDATOR);
+    return claim->stale && !is_redirected(claim) &&
+           (claim->stale->entry.flags & ENTRY_HAS_VALIDATOR);
 }
 
 /* Whether the answer will be a whole response, as far as the request decides that. */
@@ -68,6 +77,7 @@ void claim_free(struct claim *claim, enum reason reason) {
     fill_release(claim->fill);
     http_head_release(claim->request);
     http_head_release(claim->stale_head);
+    buffer_free(&claim->trail);
     free(claim->stale);
     free(claim);
 }
@@ -76,9 +86,14 @@ uint64_t claim_write_fields(struct claim *claim, struct buffer *out) {
     claim->sent = store_now(claim->handle->cache->store);
     if (is_validating(claim))
         validation_write_conditions(out, claim->stale_head);
+    uint64_t omitted = demand_omitted_fields(&claim->demand);
     if (claim->is_background)
-        return VALIDATION_FIELDS | RANGE_FIELDS;
-    return is_validating(claim) ? VALIDATION_FIELDS : 0;
+        return omitted | VALIDATION_FIELDS | RANGE_FIELDS;
+    return is_validating(claim) ? omitted | VALIDATION_FIELDS : omitted;
+}
+
+void claim_redirect(struct claim *claim, const struct address *from, const struct url *to) {
+    trail_add(&claim->trail, from, to);
 }
 
 static void drop_stale(struct claim *claim) {
@@ -101,9 +116,13 @@ static enum claim_verdict pass(struct claim *claim, enum fill_phase phase, enum 
 /* Gives the entry its text, which goes into `text`, and its variant. */
 static enum reason describe(struct claim *claim, const struct arrival *arrival, struct buffer *text,
                             struct entry *entry) {
-    bool followable = vary_list(arrival->response, text);
+    /* Registries choose an index's form by Accept, and not all of them say so. */
+    bool is_index = claim->demand.treatment.mode == TREAT_BY_REVALIDATING;
+    bool followable = vary_list(arrival->response, is_index ? SPAN("accept") : SPAN(""), text);
     size_t vary_length = buffer_length(text);
     admission_write_head(text, arrival);
+    if (arrival->is_redirected)
+        trail_write(text, &claim->trail);
     entry->url = claim->url.text;
     entry->vary = span_first(buffer_span(text), vary_length);
     entry->head = span_skip(buffer_span(text), vary_length);
@@ -125,6 +144,7 @@ static bool refresh_with(struct claim *claim, const struct arrival *merged,
     if (!difficulty && !span_equal(entry.vary, stale->vary))
         difficulty = REASON_VARY_MISS;
     entry.origin = *origin;
+    entry.flags = (entry.flags & ~(uint32_t)BODY_FLAGS) | (stale->flags & BODY_FLAGS);
     claim->refusal = refusal ? refusal : difficulty;
     if (claim->refusal && !admission_spares_stored(claim->refusal))
         drop_stale(claim);
@@ -185,6 +205,16 @@ static enum reason lack_of_room(const struct claim *claim, uint64_t length) {
     return claim->fill->commons->memory < limit ? REASON_NONE : REASON_BUSY;
 }
 
+/* False if memory ran out. */
+static bool expect_digest(struct claim *claim, struct entry *entry) {
+    struct span digest = demand_digest(&claim->demand);
+    if (!digest.length)
+        return true;
+    entry->flags |= ENTRY_VERIFIED;
+    claim->fill->digest = digest_check_new(digest);
+    return claim->fill->digest != NULL;
+}
+
 static enum reason begin_feeding(struct claim *claim, const struct arrival *arrival,
                                  const struct address *origin) {
     const struct http_head *response = arrival->response;
@@ -201,7 +231,7 @@ static enum reason begin_feeding(struct claim *claim, const struct arrival *arri
         refusal = REASON_PARTIAL;
     if (!refusal)
         refusal = lack_of_room(claim, entry.length);
-    if (!refusal && !feed_begin(claim->fill, &entry))
+    if (!refusal && !(expect_digest(claim, &entry) && feed_begin(claim->fill, &entry)))
         refusal = REASON_BUSY;
     buffer_free(&text);
     return refusal;
@@ -230,15 +260,24 @@ static void drop_outdated(struct claim *claim) {
     drop_stale(claim);
 }
 
+/* Whether the answer to a HEAD may be about another resource, or for another user, than the stored
+ * response, and so must not update it. */
+static bool is_beside_the_point(const struct claim *claim) {
+    return claim->stale && (is_redirected(claim) ||
+                            (claim->stale->entry.flags & (ENTRY_REDIRECTED | ENTRY_GUARDED)));
+}
+
 enum claim_verdict claim_receive(struct claim *claim, const struct http_head *response,
                                  const struct address *origin, bool is_logged_in) {
     struct arrival arrival = {response, claim->sent, store_now(claim->handle->cache->store),
-                              clock_wall()};
+                              clock_wall(), is_redirected(claim)};
     if (is_logged_in)
         return pass(claim, FILL_PASSED, REASON_CONNECTION_AUTH);
     /* A passing fault must not replace what stale-if-error needs (RFC 9111, 4.3.3). */
     if (claim->stale && status_is_origin_error(response->status))
         return pass(claim, FILL_FAILED, REASON_STATUS);
+    if (claim->method == HTTP_HEAD && response->status != 304 && is_beside_the_point(claim))
+        return pass(claim, FILL_PASSED, REASON_METHOD);
     if (response->status == 304
             ? is_validating(claim)
             : claim->stale && claim->method == HTTP_HEAD && response->status == 200)

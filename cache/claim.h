@@ -19,6 +19,7 @@ struct claim {
     struct entry_copy *stale;
     struct http_head *stale_head;
     int64_t sent;
+    struct buffer trail; /* of the redirects that have been followed */
 
     enum reason refusal; /* once the response has come */
     bool wants_whole;    /* so much has been fetched in ranges that claim_whole is due */
@@ -41,6 +42,9 @@ void claim_free(struct claim *claim, enum reason reason);
 /* Adds the cache's own fields to a request that is about to be sent, and returns the set of the
  * client's that must be left out. */
 uint64_t claim_write_fields(struct claim *claim, struct buffer *out);
+
+/* Notes that the request is to be sent again, to where a redirect from that address points. */
+void claim_redirect(struct claim *claim, const struct address *from, const struct url *to);
 
 enum claim_verdict {
     CLAIM_PASS,      /* the response is not stored, and goes straight to the client */

@@ -1,5 +1,7 @@
 #include "cache/demand.h"
 
+#include "cache/digest.h"
+
 static enum reason reason_to_bypass(const struct demand *demand) {
     const struct http_head *request = demand->request;
     if (request->method != HTTP_GET && request->method != HTTP_HEAD)
@@ -26,6 +28,27 @@ void demand_init(struct demand *demand, const struct http_head *request, const s
     demand->policy = policy;
     http_directives_read(request, &demand->directives);
     demand->bypass = reason_to_bypass(demand);
+    demand->treatment = (struct treatment){0};
+}
+
+void demand_apply_rule(struct demand *demand, const struct treatment *treatment) {
+    demand->treatment = *treatment;
+    if (treatment->mode == TREAT_AS_UNCACHEABLE && !demand->bypass)
+        demand->bypass = REASON_RULE;
+    if (treatment->ignores_reload) {
+        demand->directives.no_cache = false;
+        demand->directives.max_age = demand->directives.min_fresh = HTTP_ABSENT;
+    }
+}
+
+struct span demand_digest(const struct demand *demand) {
+    return demand->treatment.mode == TREAT_AS_IMMUTABLE ? digest_in_path(demand->url->path)
+                                                        : SPAN("");
+}
+
+/* A digest is of the content as it is without a coding. */
+uint64_t demand_omitted_fields(const struct demand *demand) {
+    return demand_digest(demand).length ? HTTP_BIT(HTTP_ACCEPT_ENCODING) : 0;
 }
 
 bool demand_is_reload(const struct demand *demand) {
@@ -63,9 +86,29 @@ static int64_t grace_after_failure(const struct demand *demand, const struct ent
     return origin == ORIGIN_UNREACHABLE ? MAX(grace, demand->policy->stale_if_unreachable) : grace;
 }
 
+/* The entry may have been stored under other rules than today's. */
+static bool breaks_rule(const struct demand *demand, const struct entry *entry) {
+    const struct treatment *treatment = &demand->treatment;
+    if ((entry->flags & ENTRY_GUARDED) && !treatment->rechecks)
+        return true;
+    return treatment->has_rule &&
+           (treatment_excludes(treatment, entry->status) ||
+            (!(entry->flags & ENTRY_VERIFIED) && demand_digest(demand).length));
+}
+
+static bool is_forbidden(const struct demand *demand, const struct entry *entry,
+                         enum origin_state origin) {
+    if (breaks_rule(demand, entry))
+        return true;
+    if (demand_needs_recheck(demand, entry))
+        return origin != ORIGIN_UNTRIED || demand->policy->offline ||
+               demand->directives.only_if_cached;
+    return http_has(demand->request, HTTP_AUTHORIZATION) && !(entry->flags & ENTRY_FOR_AUTHORIZED);
+}
+
 enum fitness demand_weigh(const struct demand *demand, const struct entry *entry, int64_t now,
                           enum origin_state origin) {
-    if (http_has(demand->request, HTTP_AUTHORIZATION) && !(entry->flags & ENTRY_FOR_AUTHORIZED))
+    if (is_forbidden(demand, entry, origin))
         return UNFIT_FORBIDDEN;
     int64_t age = entry_age(entry, now), lifetime = lifetime_for(demand, entry);
     int64_t staleness = age - lifetime;

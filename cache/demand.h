@@ -5,8 +5,11 @@
 
 #include "cache/entry.h"
 #include "cache/reason.h"
+#include "cache/treatment.h"
 #include "http/directives.h"
 #include "http/url.h"
+
+#define DEMAND_CREDENTIALS (HTTP_BIT(HTTP_AUTHORIZATION) | HTTP_BIT(HTTP_COOKIE))
 
 /* The operator's part in these decisions. */
 struct cache_policy {
@@ -22,10 +25,34 @@ struct demand {
     const struct cache_policy *policy;
     struct http_directives directives;
     enum reason bypass; /* if set, the cache neither answers nor stores */
+    struct treatment treatment;
 };
 
 void demand_init(struct demand *demand, const struct http_head *request, const struct url *url,
                  const struct cache_policy *policy);
+
+/* After demand_init, if a rule matches the URL. */
+void demand_apply_rule(struct demand *demand, const struct treatment *treatment);
+
+/* Lays the rule, if there is one, over an entry that has just been found. */
+static inline void demand_adjust(const struct demand *demand, struct entry *entry) {
+    if (demand->treatment.has_rule)
+        treatment_apply(&demand->treatment, demand->policy->stale_if_unreachable, entry);
+}
+
+/* The digest that the body must have, or an empty span. */
+struct span demand_digest(const struct demand *demand);
+
+/* The request's fields that the origin is not to see. */
+uint64_t demand_omitted_fields(const struct demand *demand);
+
+/* Whether the origin must accept this request's credentials, or lack of them, before it is given an
+ * entry that demand_weigh finds fit. */
+static inline bool demand_needs_recheck(const struct demand *demand, const struct entry *entry) {
+    return demand->treatment.rechecks && ((entry->flags & ENTRY_HAD_CREDENTIALS) ||
+                                          (http_has(demand->request, HTTP_AUTHORIZATION) &&
+                                           !(entry->flags & ENTRY_FOR_AUTHORIZED)));
+}
 
 /* Whether no stored response could be used without asking the origin. */
 bool demand_is_reload(const struct demand *demand);

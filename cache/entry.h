@@ -31,6 +31,12 @@ enum entry_flag {
     ENTRY_ARRIVED_AS_1_0 = 1 << 3,  /* for Via */
     ENTRY_HAS_VALIDATOR = 1 << 4,   /* ETag or Last-Modified */
     ENTRY_ALWAYS_VALIDATE = 1 << 5, /* no-cache */
+    ENTRY_HAD_CREDENTIALS = 1 << 6, /* its request had Authorization or Cookie */
+    ENTRY_GUARDED =
+        1 << 7, /* stored on condition that the origin accepts each client that gets it */
+    ENTRY_REDIRECTED = 1 << 8, /* it came from another URL; see cache/trail.h */
+    ENTRY_VERIFIED = 1 << 9,   /* against the digest in its URL, by the time it is committed */
+    ENTRY_ENDED_BY_CLOSING = 1 << 10, /* nothing but the connection's end marked that of the body */
 };
 
 struct entry {

@@ -82,6 +82,8 @@ static void append_to_spool(struct fill *fill) {
         end += bytes.length;
     }
     unlock(fill);
+    for (int i = 0; i < count; i++)
+        digest_check_add(fill->digest, (struct span){parts[i].iov_base, parts[i].iov_len});
     bool written = spool_append(fill->spool, parts, count);
     while (count)
         segment_release(held[--count]);
@@ -100,10 +102,11 @@ static void append_to_spool(struct fill *fill) {
 static void finish_spool(struct fill *fill) {
     window_clear(&fill->window);
     unlock(fill);
-    bool synced = spool_finish(fill->spool);
+    bool is_genuine = digest_check_passes(fill->digest);
+    bool synced = is_genuine && spool_finish(fill->spool);
     lock(fill);
     if (!synced)
-        refuse(fill, REASON_DISK);
+        refuse(fill, is_genuine ? REASON_DISK : REASON_DIGEST);
     submit(fill);
 }
 
@@ -269,6 +272,9 @@ static void complete(struct fill *fill) {
         return;
     if (fill->state.received)
         fill->state.small_body = window_hold(&fill->window, 0, &fill->small_segment);
+    digest_check_add(fill->digest, fill->state.small_body);
+    if (!digest_check_passes(fill->digest))
+        refuse(fill, REASON_DIGEST);
     submit(fill);
 }
 

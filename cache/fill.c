@@ -31,6 +31,7 @@ void fill_release(struct fill *fill) {
     segment_release(fill->small_segment);
     window_clear(&fill->window);
     spool_release(fill->spool);
+    digest_check_free(fill->digest);
     pthread_mutex_destroy(&fill->lock);
     free(fill->text);
     free(fill);

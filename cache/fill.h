@@ -6,6 +6,7 @@
 #ifndef CACHE_FILL_H
 #define CACHE_FILL_H
 
+#include "cache/digest.h"
 #include "cache/reason.h"
 #include "cache/store/spool.h"
 #include "cache/window.h"
@@ -73,6 +74,9 @@ struct fill {
     bool feeder_is_waiting;
     int64_t stalled_since; /* 0 while the window has room */
 
+    /* Set before the head, if the body must have a digest. It is used by whoever gives the body to
+     * the store: the spool's job, or for a small one, the fetch. */
+    struct digest_check *digest;
     struct spool *spool;
     uint64_t spooled;
     bool spool_given_up, spool_is_busy;

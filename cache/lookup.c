@@ -1,5 +1,6 @@
 #include "cache/lookup.h"
 
+#include "cache/trail.h"
 #include "http/range.h"
 
 #define WAIT_LIMIT 3
@@ -44,8 +45,24 @@ static bool is_selected(struct lookup *lookup, const struct entry *entry) {
            variant_equal(&variant, &entry->variant);
 }
 
+static bool admits_redirect(void *context, const struct address *from, const struct url *to) {
+    struct lookup *lookup = context;
+    return lookup->admits(lookup, from) && lookup->admits_target(lookup, to);
+}
+
 static bool is_trusted(struct lookup *lookup, const struct entry *entry) {
+    if ((entry->flags & ENTRY_REDIRECTED) && !(lookup->demand.treatment.follows_redirects &&
+                                               trail_is_admitted(entry, admits_redirect, lookup)))
+        return false;
+    if (lookup->has_failed_recheck && demand_needs_recheck(&lookup->demand, entry))
+        return false;
     return entry->serial >= lookup->distrust_before && lookup->admits(lookup, &entry->origin);
+}
+
+static struct fill_state inspect(const struct lookup *lookup, struct fill *fill) {
+    struct fill_state state = fill_inspect(fill);
+    demand_adjust(&lookup->demand, &state.entry);
+    return state;
 }
 
 static void keep_newer(struct candidate *kept, struct fill *fill, const struct fill_state *state) {
@@ -57,7 +74,7 @@ static void keep_newer(struct candidate *kept, struct fill *fill, const struct f
 
 static void consider_fill(void *context, struct fill *fill) {
     struct attempt *attempt = context;
-    struct fill_state state = fill_inspect(fill);
+    struct fill_state state = inspect(attempt->lookup, fill);
     if (state.refusal)
         return;
     if (state.phase == FILL_PENDING) {
@@ -94,8 +111,10 @@ static bool find_best(struct attempt *attempt) {
     }
     attempt->saw_other_variant |= answer == STORE_OTHER_VARIANT;
     if (answer == STORE_FOUND && attempt->stored.serial >= attempt->survey.banned_before &&
-        is_trusted(lookup, &attempt->stored))
+        is_trusted(lookup, &attempt->stored)) {
+        demand_adjust(&lookup->demand, &attempt->stored);
         attempt->best = &attempt->stored;
+    }
     const struct candidate *complete = &attempt->complete;
     if (complete->fill && (!attempt->best || attempt->best->serial < complete->fill->serial)) {
         attempt->best = &complete->state.entry;
@@ -218,6 +237,8 @@ static bool go_forward(struct attempt *attempt) {
 }
 
 static enum reason miss_reason(const struct attempt *attempt, enum fitness fitness) {
+    if (attempt->lookup->has_failed_recheck)
+        return REASON_RECHECK;
     if (!attempt->best)
         return attempt->saw_other_variant ? REASON_VARY_MISS : REASON_URI_MISS;
     return fitness == UNFIT_FOR_REQUEST || fitness == UNFIT_FORBIDDEN ? REASON_REQUEST
@@ -241,8 +262,8 @@ static bool decide(struct attempt *attempt, enum origin_state origin) {
     lookup->must_validate = best && fitness == UNFIT_STALE && (best->flags & ENTRY_NEVER_STALE);
     const struct candidate *streaming = &attempt->streaming;
     if (fitness == FIT_WHILE_REVALIDATING) {
-        bool is_due =
-            may_ask_origin(lookup, origin) && !streaming->fill && !awaitable_fill(attempt);
+        bool is_due = may_ask_origin(lookup, origin) && !streaming->fill &&
+                      !awaitable_fill(attempt) && !demand_needs_recheck(&lookup->demand, best);
         return (!is_due || stake_claim(attempt, true)) && serve_best(attempt);
     }
     if (streaming->fill && (!best || best->serial < streaming->fill->serial) &&
@@ -276,7 +297,7 @@ static void stop_waiting(struct lookup *lookup) {
 
 /* LOOKUP_NOTHING if the wait is over and has brought nothing. */
 static enum lookup_outcome check_awaited_fill(struct lookup *lookup) {
-    struct fill_state state = fill_inspect(lookup->source.reader.fill);
+    struct fill_state state = inspect(lookup, lookup->source.reader.fill);
     bool for_head = lookup->wait == WAITS_FOR_HEAD;
     if (for_head ? state.phase == FILL_PENDING : !state.committed && !state.refusal)
         return LOOKUP_WAIT;
@@ -350,9 +371,14 @@ void lookup_lose_patience(struct lookup *lookup) {
 }
 
 void lookup_adopt(struct lookup *lookup) {
-    struct fill_state state = fill_inspect(lookup->source.reader.fill);
+    struct fill_state state = inspect(lookup, lookup->source.reader.fill);
     source_open_fill(&lookup->source, &state);
     lookup->now = store_now(lookup->source.handle->cache->store);
+}
+
+void lookup_refuse_guarded(struct lookup *lookup) {
+    lookup->has_failed_recheck = true;
+    lookup->waits_left = 0;
 }
 
 void lookup_distrust(struct lookup *lookup) {

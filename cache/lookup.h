@@ -7,9 +7,11 @@
 #include "cache/source.h"
 
 enum lookup_outcome {
-    LOOKUP_HIT,   /* `source` is open. If there is a claim, it is for a fetch in the background. */
-    LOOKUP_WAIT,  /* run it again when `wake` is scheduled */
-    LOOKUP_FETCH, /* with a claim, unless the response cannot be stored */
+    /* `source` is open, but may be used only after any recheck that demand_needs_recheck asks for.
+     * If there is a claim, it is for a fetch in the background. */
+    LOOKUP_HIT,
+    LOOKUP_WAIT,    /* run it again when `wake` is scheduled */
+    LOOKUP_FETCH,   /* with a claim, unless the response cannot be stored */
     LOOKUP_NOTHING, /* nothing will do, and the origin may not be asked */
 };
 
@@ -20,6 +22,8 @@ struct lookup {
     struct demand demand;
     /* Whether this client may have what came from that address. */
     bool (*admits)(struct lookup *lookup, const struct address *origin);
+    /* And what a redirect to that URL led to. It is needed only under a rule. */
+    bool (*admits_target)(struct lookup *lookup, const struct url *target);
     struct source source;
     struct claim *claim; /* the caller takes it */
 
@@ -34,7 +38,7 @@ struct lookup {
     struct variant expected;
     uint64_t distrust_before;
     struct store_warming warming;
-    bool warmed;
+    bool warmed, has_failed_recheck;
 };
 
 /* For a zeroed lookup whose `demand` and `admits` are set. */
@@ -48,6 +52,9 @@ enum lookup_outcome lookup_run(struct lookup *lookup, enum origin_state origin);
 void lookup_lose_patience(struct lookup *lookup);
 /* Opens the source on the response of the lookup's own claim, once that is fed or refreshed. */
 void lookup_adopt(struct lookup *lookup);
+/* After a recheck that has not granted what was found: from now on it finds nothing that needs one.
+ */
+void lookup_refuse_guarded(struct lookup *lookup);
 /* Closes a source whose body is lost, so that the next run passes it over. */
 void lookup_distrust(struct lookup *lookup);
 

@@ -14,6 +14,8 @@
     X(REQUEST_NO_STORE, "request-no-store", "The request said no-store.")                          \
     X(PRECONDITION, "precondition", "The request had If-Match or If-Unmodified-Since.")            \
     X(UPGRADE, "upgrade", "The request asked for a WebSocket.")                                    \
+    X(RULE, "rule", "A rule says never to cache the URL, or its path was too costly to match.")    \
+    X(RECHECK, "recheck", "The origin did not confirm that this client may have the stored copy.") \
     X(AUTHORIZATION, "authorization",                                                              \
       "The request had Authorization, and the response did not say that it may be shared.")        \
     X(CONNECTION_AUTH, "connection-auth", "The connection was logged in by NTLM or Negotiate.")    \
@@ -29,6 +31,7 @@
     X(TOO_LARGE, "too-large", "The response was larger than max-object-size.")                     \
     X(UNREACHABLE, "unreachable", "No valid response came from the origin.")                       \
     X(TRUNCATED, "truncated", "The response broke off before its end.")                            \
+    X(DIGEST, "digest", "The body did not match the SHA-256 digest in its URL.")                   \
     X(PURGED, "purged", "The URL was purged or invalidated while it was being fetched.")           \
     X(DISK, "disk", "The disk was full, failing or too slow.")                                     \
     X(BUSY, "busy", "Too many responses were being stored at once.")                               \

@@ -89,6 +89,24 @@ bool validation_confirms(const struct http_head *response, const struct http_hea
            (response->content_length == HTTP_UNKNOWN_LENGTH || response->content_length == length);
 }
 
+bool validation_grants(const struct http_head *answer, bool answer_is_redirected,
+                       const struct http_head *stored, const struct entry *entry) {
+    if (answer->status != 200)
+        return false;
+    bool both_measured =
+        answer->content_length != HTTP_UNKNOWN_LENGTH && entry->length != HTTP_UNKNOWN_LENGTH;
+    if (both_measured && answer->content_length != entry->length)
+        return false;
+    /* A registry and its storage tag one blob differently, but a digest leaves no doubt. */
+    if (http_has(answer, HTTP_ETAG) && http_has(stored, HTTP_ETAG))
+        return http_etag_weak_match(http_value(answer, HTTP_ETAG), http_value(stored, HTTP_ETAG)) ||
+               (both_measured && (entry->flags & ENTRY_VERIFIED));
+    /* A login page says 200 too. */
+    return both_measured ||
+           (!answer_is_redirected && span_equal(http_value(answer, HTTP_CONTENT_TYPE),
+                                                http_value(stored, HTTP_CONTENT_TYPE)));
+}
+
 static bool is_replaced(const struct http_field *old, const struct http_head *response,
                         uint64_t updated) {
     if (old->id == HTTP_DATE) /* if the response has none, the time of its arrival stands in */

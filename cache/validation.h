@@ -3,6 +3,7 @@
 #ifndef CACHE_VALIDATION_H
 #define CACHE_VALIDATION_H
 
+#include "cache/entry.h"
 #include "core/buffer.h"
 #include "http/head.h"
 
@@ -23,6 +24,10 @@ void validation_write_conditions(struct buffer *out, const struct http_head *sto
  */
 bool validation_confirms(const struct http_head *response, const struct http_head *stored,
                          uint64_t length, int64_t wall);
+/* Whether the answer to a HEAD with a client's own credentials shows that it may have the stored
+ * response, whose head is `stored`. */
+bool validation_grants(const struct http_head *answer, bool answer_is_redirected,
+                       const struct http_head *stored, const struct entry *entry);
 /* The stored head with the fields of a response that confirms it. NULL if that is too large, or
  * memory ran out. */
 struct http_head *validation_merge(const struct http_head *stored,

@@ -29,9 +29,9 @@ static int compare_without_case(const void *left, const void *right) {
     return order ? order : (a->length > b->length) - (a->length < b->length);
 }
 
-bool vary_list(const struct http_head *response, struct buffer *out) {
-    struct span names[MEMBER_LIMIT];
-    size_t count = 0, length = 0;
+bool vary_list(const struct http_head *response, struct span implied, struct buffer *out) {
+    struct span names[MEMBER_LIMIT] = {implied};
+    size_t count = implied.length > 0, length = 0;
     struct http_members members = http_members_of(response, HTTP_VARY);
     for (struct span name; http_members_next(&members, &name);) {
         length += name.length;

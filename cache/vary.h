@@ -7,8 +7,9 @@
 #include "http/head.h"
 
 /* Adds the response's Vary list to `out`, in the form that an entry keeps. False if no request
- * could be matched to it: it has a star, is malformed or is very long. */
-bool vary_list(const struct http_head *response, struct buffer *out);
+ * could be matched to it: it has a star, is malformed or is very long. `implied` is a name that
+ * counts as listed, or empty. */
+bool vary_list(const struct http_head *response, struct span implied, struct buffer *out);
 
 /* For one thread. */
 struct vary_hasher;

@@ -9,12 +9,12 @@
 
 #define LIST_FILE_LIMIT (256 * MIB)
 
-static void *field_of(struct settings *settings, const struct setting *setting) {
-    return (char *)settings + setting->offset;
+static void *field_of(void *record, const struct setting *setting) {
+    return (char *)record + setting->offset;
 }
 
-void draft_clear(struct settings *settings, const struct setting *setting) {
-    void *field = field_of(settings, setting);
+void draft_clear(void *record, const struct setting *setting) {
+    void *field = field_of(record, setting);
     if (setting->type->release)
         setting->type->release(field);
     memset(field, 0, setting->type->size);
@@ -58,7 +58,7 @@ static void resolve_path(const struct draft *draft, struct span path, struct pla
 static void read_value(struct draft *draft, const struct setting *setting, struct rule rule) {
     buffer_clear(&draft->scratch);
     struct setting_input input = {setting, rule, &draft->scratch};
-    const char *problem = setting->type->read(field_of(draft->settings, setting), &input);
+    const char *problem = setting->type->read(field_of(draft->record, setting), &input);
     if (!problem)
         return;
     const char *subject = setting->type->is_secret ? "an entry" : QUOTED(rule.text);
@@ -149,6 +149,7 @@ void draft_assign(struct draft *draft, const struct setting *setting, struct spa
     if (is_off || !type->is_list || origin->layer != draft->layer)
         draft_clear(draft->settings, setting);
     note_origin(origin, draft->layer, place);
+    draft->record = draft->settings;
 
     if (is_off)
         return;
@@ -163,4 +164,15 @@ void draft_assign(struct draft *draft, const struct setting *setting, struct spa
         read_path(draft, setting, bare, place);
     else
         read_value(draft, setting, (struct rule){.text = bare, .place = place});
+}
+
+void draft_assign_in_rule(struct draft *draft, const struct setting *setting, struct span value,
+                          struct place place) {
+    draft->record = draft->rule;
+    if (setting->type->is_list) {
+        read_list(draft, setting, value, place);
+        return;
+    }
+    draft_clear(draft->rule, setting);
+    read_value(draft, setting, (struct rule){.text = text_unquoted(value), .place = place});
 }

@@ -17,6 +17,10 @@ struct draft {
     enum layer layer;      /* the one being read */
     struct buffer scratch; /* for setting_input */
 
+    bool is_in_section;      /* the file is past its first heading */
+    struct cache_rule *rule; /* that of the section being read, if the heading was sound */
+    void *record;            /* the settings or the rule, while a value is assigned */
+
     /* For each row, what last set it. */
     struct origin {
         enum layer layer;
@@ -29,8 +33,11 @@ struct draft {
  * draft, or else a flag or a variable. */
 void draft_assign(struct draft *draft, const struct setting *setting, struct span value,
                   struct place place);
+/* The same for a row of the rule table, and draft->rule. */
+void draft_assign_in_rule(struct draft *draft, const struct setting *setting, struct span value,
+                          struct place place);
 /* Frees what the field owns, and zeroes it. */
-void draft_clear(struct settings *settings, const struct setting *setting);
+void draft_clear(void *record, const struct setting *setting);
 
 /* `key` must be one of the table's. */
 const struct origin *draft_origin(const struct draft *draft, const char *key);

@@ -12,8 +12,7 @@ struct reader {
     const char *path;
     struct span pending; /* the line that inih has, until it finds a setting there */
     struct faults *faults;
-    ini_file_visitor *visit;
-    void *context;
+    const struct ini_file_visitor *visitor;
 };
 
 static struct place place_of(const struct reader *reader) {
@@ -24,16 +23,14 @@ static struct place place_of(const struct reader *reader) {
 static void refuse_pending(struct reader *reader) {
     struct span line = reader->pending;
     reader->pending.length = 0;
-    if (span_starts_with(line, SPAN("[")))
-        faults_add(reader->faults, place_of(reader), "%s is not a section that Larder has",
-                   QUOTED(line));
-    else if (line.length)
+    if (line.length)
         faults_add(reader->faults, place_of(reader), "%s is not of the form key = value",
                    QUOTED(line));
 }
 
 /* inih would join an indented line to the one before, keep a "#" comment in the value and split a
- * long line in two. So it gets each line bare, and only as much of it as fits. */
+ * long line in two. So it gets each line bare, and only as much of it as fits. It gets no headings,
+ * which it would cut short and report only along with a key. */
 static char *give_line(char *room, int size, void *argument) {
     struct reader *reader = argument;
     refuse_pending(reader);
@@ -41,6 +38,10 @@ static char *give_line(char *room, int size, void *argument) {
     if (faults_are_full(reader->faults) || !text_file_next_line(&reader->file, &line))
         return NULL;
     reader->pending = text_without_comment(line);
+    if (span_starts_with(reader->pending, SPAN("["))) {
+        reader->visitor->begin(reader->visitor->context, reader->pending, place_of(reader));
+        reader->pending.length = 0;
+    }
     snprintf(room, (size_t)size, "%.*s", SPAN_ARGS(span_first(reader->pending, (size_t)size / 2)));
     return room;
 }
@@ -57,16 +58,24 @@ static int take_setting(void *argument, const char *section, const char *name, c
         span_starts_with(rest, SPAN(":")) && (span_has(key, ' ') || span_has(key, '\t'));
     if (key.length && !lacks_sign) {
         reader->pending.length = 0;
-        reader->visit(reader->context, key, span_trim(span_skip(rest, 1)), place_of(reader));
+        reader->visitor->assign(reader->visitor->context, key, span_trim(span_skip(rest, 1)),
+                                place_of(reader));
     }
     return 1;
 }
 
-int ini_file_read(const char *path, struct faults *faults, ini_file_visitor *visit, void *context) {
-    struct reader reader = {.path = path, .faults = faults, .visit = visit, .context = context};
-    int error = text_file_read(&reader.file, path, FILE_LIMIT);
+void ini_file_read_text(struct span text, const char *name, struct faults *faults,
+                        const struct ini_file_visitor *visitor) {
+    struct reader reader = {
+        .file.unread = text, .path = name, .faults = faults, .visitor = visitor};
+    ini_parse_stream(give_line, &reader, take_setting, &reader);
+}
+
+int ini_file_read(const char *path, struct faults *faults, const struct ini_file_visitor *visitor) {
+    struct text_file file;
+    int error = text_file_read(&file, path, FILE_LIMIT);
     if (!error)
-        ini_parse_stream(give_line, &reader, take_setting, &reader);
-    text_file_free(&reader.file);
+        ini_file_read_text(file.unread, path, faults, visitor);
+    text_file_free(&file);
     return error;
 }

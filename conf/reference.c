@@ -1,8 +1,12 @@
 #include "conf/reference.h"
 
+#include "conf/rule_table.h"
 #include "conf/setting_table.h"
 
 #define WIDTH 80
+#define ABOUT_RULES                                                                                \
+    "A rule is a [rule NAME] section, after all the settings in the file. The first rule that "    \
+    "matches a URL applies, and the file's come before those of the profiles."
 
 static void add_paragraph(struct buffer *out, const char *margin, struct span text) {
     size_t room = WIDTH - strlen(margin);
@@ -36,6 +40,14 @@ void reference_write_help(struct buffer *out) {
         add_description(out, "      ", setting,
                         setting->preset ? setting->preset : setting->preset_note, false);
     }
+    buffer_add_text(out, "\nCache rules:\n");
+    add_paragraph(out, "  ", SPAN(ABOUT_RULES));
+    EACH_RULE_KEY (setting) {
+        buffer_printf(out, "  %s = %s%s\n", setting->key, setting->type->placeholder,
+                      setting->type->is_list ? ",..." : "");
+        add_description(out, "      ", setting,
+                        setting->preset ? setting->preset : setting->preset_note, false);
+    }
 }
 
 void reference_write_sample(struct buffer *out) {
@@ -52,6 +64,10 @@ void reference_write_sample(struct buffer *out) {
         buffer_printf(out, "#%s =%s%s\n", setting->key, setting->preset ? " " : "",
                       setting->preset ? setting->preset : "");
     }
+    buffer_add_text(out, "\n\n### Cache rules\n\n");
+    add_paragraph(out, "# ", SPAN(ABOUT_RULES " larder --help lists the keys. For example:"));
+    buffer_add_text(out, "#\n#   [rule releases]\n#   hosts = downloads.example.com\n"
+                         "#   path = ^/releases/\n#   cache = immutable\n");
 }
 
 static void add_table_row(struct buffer *out, const struct setting *setting) {
@@ -75,6 +91,12 @@ void reference_write_markdown(struct buffer *out) {
             buffer_printf(out,
                           "\n### %s\n\n| Key | Value | Default | Meaning |\n|---|---|---|---|\n",
                           setting->heading);
+        add_table_row(out, setting);
+    }
+    buffer_add_text(out, "\n## Cache rules\n\n");
+    add_paragraph(out, "", SPAN(ABOUT_RULES " [packages.md](packages.md) has the details."));
+    buffer_add_text(out, "\n| Key | Value | Default | Meaning |\n|---|---|---|---|\n");
+    EACH_RULE_KEY (setting) {
         add_table_row(out, setting);
     }
 }

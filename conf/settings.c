@@ -6,6 +6,8 @@
 
 #include "conf/completion.h"
 #include "conf/ini_file.h"
+#include "conf/rule_reader.h"
+#include "conf/rule_table.h"
 #include "conf/text_file.h"
 
 #define VARIABLE_PREFIX SPAN("LARDER_")
@@ -19,12 +21,20 @@ static void assign_by_key(void *context, struct span key, struct span value, str
         return;
     }
     const char *nearest = setting_table_nearest(key).nearest;
-    if (nearest)
+    if (rule_table_find(key))
+        faults_add(&draft->faults, place, "%s belongs in a [rule NAME] section of the file",
+                   QUOTED(key));
+    else if (nearest)
         faults_add(&draft->faults, place, "%s is not a setting; did you mean %s?", QUOTED(key),
                    nearest);
     else
         faults_add(&draft->faults, place, "%s is not a setting; larder --help lists them",
                    QUOTED(key));
+}
+
+static void assign_in_file(void *context, struct span key, struct span value, struct place place) {
+    const struct draft *draft = context;
+    (draft->is_in_section ? rule_reader_assign : assign_by_key)(context, key, value, place);
 }
 
 static void read_presets(struct draft *draft) {
@@ -40,7 +50,8 @@ static void read_file(struct draft *draft) {
     if (!path)
         return;
     draft->layer = LAYER_FILE;
-    int error = ini_file_read(path, &draft->faults, assign_by_key, draft);
+    struct ini_file_visitor visitor = {rule_reader_begin, assign_in_file, draft};
+    int error = ini_file_read(path, &draft->faults, &visitor);
     if (error == ENOENT && draft->source->file_is_optional)
         return;
     draft->settings->file = strdup(path);
@@ -97,6 +108,9 @@ static void finish_lists(struct draft *draft) {
         if (setting->type->finish && !setting->type->finish(field))
             faults_add(&draft->faults, (struct place){0}, "memory ran out");
     }
+    if (!cache_rules_finish(&draft->settings->rules) ||
+        !host_list_finish(draft->settings->profile_hosts))
+        faults_add(&draft->faults, (struct place){0}, "memory ran out");
 }
 
 struct settings *settings_load(const struct settings_source *source, struct buffer *errors) {
@@ -114,6 +128,7 @@ struct settings *settings_load(const struct settings_source *source, struct buff
     read_environment(&draft);
     read_flags(&draft);
     if (!draft.faults.count) {
+        rule_reader_add_profiles(&draft);
         finish_lists(&draft);
         completion_run(&draft);
     }
@@ -130,6 +145,8 @@ void settings_free(struct settings *settings) {
     EACH_SETTING (setting) {
         draft_clear(settings, setting);
     }
+    cache_rules_free(&settings->rules);
+    host_list_free(settings->profile_hosts);
     free(settings->admin_token);
     free(settings->file);
     free(settings);
@@ -153,6 +170,7 @@ void settings_write(const struct settings *settings, struct buffer *out) {
         out->failed |= value.failed;
     }
     buffer_free(&value);
+    rule_table_write(&settings->rules, out);
 }
 
 bool settings_need_restart(const struct settings *running, const struct settings *loaded,

@@ -5,11 +5,13 @@
 #define CONF_SETTINGS_H
 
 #include "conf/address_list.h"
+#include "conf/cache_rules.h"
 #include "conf/endpoints.h"
 #include "conf/host_list.h"
 #include "conf/log_format.h"
 #include "conf/parent_list.h"
 #include "conf/port_list.h"
+#include "conf/profile.h"
 #include "core/buffer.h"
 
 /* Sizes are bytes and times are milliseconds. Text and paths are NULL when unset or off. */
@@ -28,6 +30,7 @@ struct settings {
     uint64_t max_object_size;
     int64_t stale_if_unreachable;
     bool offline;
+    struct profile_list profile;
 
     struct address_list *allow_clients;
     struct address_list *purge_clients;
@@ -60,7 +63,8 @@ struct settings {
     int64_t drain_timeout;           /* may be 0 */
 
     /* These have no row: they come of loading. */
-    struct host_list *profile_hosts; /* those that the chosen profiles name */
+    struct cache_rules rules;
+    struct host_list *profile_hosts; /* those that the chosen profiles intercept */
     char *admin_token;               /* what admin_token_file holds */
     char *file;                      /* the configuration file that was read, if any */
 };

@@ -82,6 +82,11 @@ static inline bool http_status_has_body(int status) {
     return status >= 200 && status != 204 && status != 304;
 }
 
+/* Those that a client follows by itself. */
+static inline bool http_status_is_redirect(int status) {
+    return status == 301 || status == 302 || status == 303 || status == 307 || status == 308;
+}
+
 /* Whether a request offers an upgrade that is passed on: to WebSocket, and no other. */
 bool http_offers_websocket(const struct http_head *request);
 /* Whether a message takes part in NTLM or Negotiate, which authenticate the whole connection. */

@@ -5,6 +5,7 @@
 #include "cache/catalogue.h"
 #include "http/parse.h"
 #include "proxy/admin/json.h"
+#include "proxy/client/ruling.h"
 
 #define DEFAULT_LIMIT 100
 #define LARGEST_LIMIT 1000
@@ -16,6 +17,8 @@ struct search {
     bool is_done;
 
     struct cache *cache;
+    const struct client_options *options;
+    struct lease *lease; /* on the options */
     struct query query;
     struct selector selector;
     uint64_t limit;
@@ -26,6 +29,27 @@ struct search {
     json_t *answer;
 };
 
+static const struct cache_rule *rule_for(const struct search *search, struct span text,
+                                         struct treatment *treatment) {
+    const struct cache_rules *rules = search->options->cache_rules;
+    const struct cache_rule *rule = NULL;
+    struct buffer storage = {0};
+    struct url url;
+    *treatment = (struct treatment){0};
+    if (rules->count && !url_parse(text, &storage, &url))
+        rule = ruling_find(rules, &url, treatment);
+    buffer_free(&storage);
+    return rule;
+}
+
+/* The entry as a lookup would see it. */
+static struct entry under_rule(const struct search *search, struct entry entry) {
+    struct treatment treatment;
+    rule_for(search, entry.url, &treatment);
+    treatment_apply(&treatment, search->options->policy.stale_if_unreachable, &entry);
+    return entry;
+}
+
 static json_t *describe_briefly(const struct search *search, const struct entry *entry) {
     int64_t now = store_now(search->cache->store);
     return json_pack("{s:o,s:i,s:I,s:I,s:I,s:b}", "url", json_from_bytes(entry->url), "status",
@@ -34,8 +58,9 @@ static json_t *describe_briefly(const struct search *search, const struct entry 
                      (json_int_t)(entry->lifetime / SECOND), "fresh", entry_is_fresh(entry, now));
 }
 
-static bool add_object(void *context, const struct entry *entry, struct span position) {
+static bool add_object(void *context, const struct entry *stored, struct span position) {
     struct search *search = context;
+    const struct entry ruled = under_rule(search, *stored), *entry = &ruled;
     search->has_more = json_array_size(search->found) == search->limit;
     if (search->has_more)
         return false;
@@ -82,12 +107,13 @@ static json_t *name_variant(const struct entry *entry) {
                : json_string("");
 }
 
-static void add_variant(void *context, const struct entry *entry, bool is_committed) {
+static void add_variant(void *context, const struct entry *stored, bool is_committed) {
     static const char *const sources[] = {
         [LIFETIME_NONE] = "none",           [LIFETIME_S_MAXAGE] = "s-maxage",
         [LIFETIME_MAX_AGE] = "max-age",     [LIFETIME_EXPIRES] = "expires",
         [LIFETIME_HEURISTIC] = "heuristic", [LIFETIME_RULE] = "rule"};
     struct search *search = context;
+    const struct entry ruled = under_rule(search, *stored), *entry = &ruled;
     char origin[ADDRESS_TEXT_SIZE];
     const char *storage = entry_body_is_file(entry) ? "file" : "map";
     json_t *variant = describe_briefly(search, entry);
@@ -118,8 +144,11 @@ static void explain(struct job *job) {
     struct explanation explanation = {0};
     struct span url = search->selector.text;
     search->has_failed = !catalogue_explain(search->cache, url, &explanation, add_variant, search);
+    struct treatment treatment;
+    const struct cache_rule *rule = rule_for(search, url, &treatment);
     search->answer =
-        json_pack("{s:o,s:b,s:b,s:O,s:o}", "url", json_from_bytes(url), "stored",
+        json_pack("{s:o,s:s?,s:s?,s:b,s:b,s:O,s:o}", "url", json_from_bytes(url), "rule",
+                  rule ? rule->name : NULL, "profile", rule ? rule->profile : NULL, "stored",
                   json_array_size(search->found) > 0, "fetching", explanation.is_fetching,
                   "variants", search->found, "not_stored", describe_refusal(search, &explanation));
 }
@@ -129,6 +158,7 @@ static void free_search(struct search *search) {
     json_decref(search->answer);
     buffer_free(&search->position);
     query_free(&search->query);
+    lease_release(search->lease);
     free(search);
 }
 
@@ -170,6 +200,8 @@ static enum step start(struct admin *admin, struct errand *errand, struct query 
     search->job.reactor = admin->desk->reactor;
     search->wake = errand->wake;
     search->cache = admin->overview->cache;
+    search->options = admin->desk->options;
+    search->lease = lease_hold(admin->desk->lease);
     search->found = json_array();
     search->query = *query;
     *query = (struct query){0};

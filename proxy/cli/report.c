@@ -199,6 +199,8 @@ static void print_variant(const json_t *variant) {
 void report_explanation(const json_t *answer) {
     print_text(text_at(answer, "url"));
     putchar('\n');
+    print_fact("Rule", text_at(answer, "rule"));
+    print_fact("Profile", text_at(answer, "profile"));
     const json_t *variants = json_object_get(answer, "variants");
     for (size_t i = 0; i < json_array_size(variants); i++)
         print_variant(json_array_get(variants, i));

@@ -1,5 +1,6 @@
 #include "proxy/client/answer.h"
 
+#include "proxy/client/recheck.h"
 #include "proxy/client/reply.h"
 #include "proxy/client/tally.h"
 
@@ -10,6 +11,7 @@ static struct fetch_order order_for(struct request *request) {
                                 .lease = request->lease,
                                 .request = request->head,
                                 .claim = request->lookup.claim};
+    order.follows_redirects = order.claim && order.claim->demand.treatment.follows_redirects;
     request->lookup.claim = NULL;
     return order;
 }
@@ -26,8 +28,17 @@ static void advance_fetch(struct request *request) {
 }
 
 static enum step fail_as_fetch_did(struct request *request) {
-    failure_adopt(&request->failure, &request->fetch->failure);
+    const struct fetch *fetch = request->fetch;
+    if (fetch->redirects.count && !fetch->failure.detail[0]) /* the sentence names the first host */
+        failure_describe(&request->failure, fetch->failure.cause,
+                         "this was after a redirect to %.*s",
+                         SPAN_ARGS(fetch->order.route.url.authority));
+    failure_adopt(&request->failure, &fetch->failure);
     return request_enter(request, REQUEST_FAIL);
+}
+
+static bool needs_recheck(const struct request *request) {
+    return demand_needs_recheck(&request->lookup.demand, &request->lookup.source.entry);
 }
 
 static enum step serve_from_cache(struct request *request, enum provenance provenance) {
@@ -73,7 +84,8 @@ enum step answer_look_up(struct request *request) {
         lookup_lose_patience(lookup);
     switch (lookup_run(lookup, ORIGIN_UNTRIED)) {
     case LOOKUP_HIT:
-        return serve_from_cache(request, FROM_CACHE);
+        return needs_recheck(request) ? request_enter(request, REQUEST_RECHECK)
+                                      : serve_from_cache(request, FROM_CACHE);
     case LOOKUP_FETCH:
         return begin_fetch(request);
     case LOOKUP_WAIT:
@@ -87,6 +99,21 @@ enum step answer_look_up(struct request *request) {
                      request->options->policy.offline ? "Larder is offline"
                                                       : "the request said only-if-cached");
     return request_enter(request, REQUEST_FAIL);
+}
+
+enum step answer_recheck(struct request *request) {
+    switch (recheck_advance(request)) {
+    case RECHECK_WAITS:
+        return STEP_WAIT;
+    case RECHECK_GRANTED:
+        return serve_from_cache(request, FROM_CACHE);
+    case RECHECK_TIMED_OUT:
+        return fail_as_fetch_did(request);
+    case RECHECK_NOT_GRANTED:
+        break;
+    }
+    lookup_refuse_guarded(&request->lookup);
+    return start_again(request);
 }
 
 static enum step switch_protocols(struct request *request) {
@@ -162,7 +189,7 @@ enum step answer_fall_back(struct request *request) {
         lookup_run(lookup, is_unreachable ? ORIGIN_UNREACHABLE : ORIGIN_ERRING);
     if (outcome == LOOKUP_WAIT)
         return STEP_WAIT;
-    if (outcome == LOOKUP_HIT)
+    if (outcome == LOOKUP_HIT && !needs_recheck(request))
         return serve_from_cache(request, FROM_CACHE_AFTER_FAILURE);
     if (request->fetched)
         return pass_on(request);

@@ -5,6 +5,7 @@
 #include "proxy/client/exchange.h"
 
 enum step answer_look_up(struct request *request);
+enum step answer_recheck(struct request *request);
 enum step answer_await_fetch(struct request *request);
 enum step answer_fall_back(struct request *request);
 enum step answer_prepare(struct request *request);

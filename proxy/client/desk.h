@@ -3,6 +3,7 @@
 #define PROXY_CLIENT_DESK_H
 
 #include "cache/demand.h"
+#include "conf/cache_rules.h"
 #include "core/lease.h"
 #include "core/workers.h"
 #include "proxy/client/access_log.h"
@@ -13,6 +14,7 @@
 struct client_options {
     struct upstream_options upstream;
     struct cache_policy policy;
+    const struct cache_rules *cache_rules;
     const char *admin_token; /* may be NULL */
     int64_t head_timeout, idle_timeout, collapse_timeout, tunnel_timeout;
 };

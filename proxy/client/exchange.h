@@ -15,6 +15,7 @@ enum request_stage {
     REQUEST_ERRAND,
     REQUEST_STREAM, /* an errand whose answer goes on */
     REQUEST_LOOKUP,
+    REQUEST_RECHECK, /* may this client have what was found? */
     REQUEST_AWAIT_FETCH,
     REQUEST_FALL_BACK, /* the origin has failed: is there something stale that will do? */
     REQUEST_PREPARE,

@@ -2,6 +2,7 @@
 
 #include "http/write.h"
 #include "proxy/client/interception.h"
+#include "proxy/client/ruling.h"
 #include "proxy/upstream/forward.h"
 
 static void count_request(struct request *request) {
@@ -123,10 +124,24 @@ static bool admits_origin(struct lookup *lookup, const struct address *origin) {
                                                    &request->connection->client, origin, NULL);
 }
 
+static bool admits_target(struct lookup *lookup, const struct url *target) {
+    const struct request *request = OWNER_OF(lookup, struct request, lookup);
+    return access_check_url(request->options->upstream.rules, target, false, NULL);
+}
+
+static void apply_rule(struct request *request) {
+    struct treatment treatment;
+    ruling_find(request->options->cache_rules, &request->url, &treatment);
+    demand_apply_rule(&request->lookup.demand, &treatment);
+    request->lookup.admits_target = admits_target;
+}
+
 static enum step begin_lookup(struct request *request) {
     struct lookup *lookup = &request->lookup;
     const struct uplink *pinned = request->connection->pinned;
     demand_init(&lookup->demand, request->head, &request->url, &request->options->policy);
+    if (request->options->cache_rules->count)
+        apply_rule(request);
     if (pinned && (!pinned->origin.length || span_equal(pinned->origin, url_origin(&request->url))))
         lookup->demand.bypass = REASON_CONNECTION_AUTH;
     lookup->admits = admits_origin;

@@ -48,6 +48,8 @@ static void write_time_to_live(struct buffer *out, const struct request *request
 static const char *forward_token(enum reason miss) {
     if (!miss)
         return reason_name(REASON_URI_MISS);
+    if (miss == REASON_RECHECK)
+        return reason_name(REASON_REQUEST);
     return miss <= REASON_METHOD ? reason_name(miss) : "bypass";
 }
 

@@ -127,6 +127,7 @@ static const struct {
     [REQUEST_ERRAND] = {"errand", run_errand},
     [REQUEST_STREAM] = {"errand", run_stream},
     [REQUEST_LOOKUP] = {"lookup", answer_look_up},
+    [REQUEST_RECHECK] = {"recheck", answer_recheck},
     [REQUEST_AWAIT_FETCH] = {"await-fetch", answer_await_fetch},
     [REQUEST_FALL_BACK] = {"lookup", answer_fall_back},
     [REQUEST_PREPARE] = {"deliver", answer_prepare},

@@ -46,6 +46,7 @@ struct snapshot *snapshot_new(struct settings *settings, const struct identity *
                    .policy = {.max_object_size = settings->max_object_size,
                               .stale_if_unreachable = settings->stale_if_unreachable,
                               .offline = settings->offline},
+                   .cache_rules = &settings->rules,
                    .admin_token = settings->admin_token,
                    .head_timeout = settings->head_timeout,
                    .idle_timeout = settings->idle_timeout,

@@ -6,6 +6,7 @@
 #include "proxy/upstream/forward.h"
 
 #define INTERIM_LIMIT 1000
+#define REDIRECT_BODY_LIMIT (16 * KIB)
 #define READS_PER_TURN 8
 #define STALL_CHECK_INTERVAL SECOND
 /* A fetch in the background never had a reader to lose, so a short setting is not meant for it. */
@@ -135,10 +136,13 @@ static enum step refuse_response(struct fetch *fetch, enum cause cause, const ch
 }
 
 static void fetch_whole_object(struct fetch *fetch) {
+    const struct claim *ranged = fetch->order.claim;
     struct fetch_order order = {.route = fetch->order.route,
                                 .lease = fetch->order.lease,
-                                .request = fetch->order.request,
-                                .claim = claim_whole(fetch->order.claim)};
+                                .request = ranged->request,
+                                .claim = claim_whole(ranged),
+                                .follows_redirects = fetch->order.follows_redirects};
+    order.route.url = ranged->url;
     if (order.claim)
         fetch_start(fetch->upstream, &order);
 }
@@ -176,6 +180,39 @@ static enum step take_response(struct fetch *fetch) {
     return enter(fetch, fetch->verdict == CLAIM_PASS ? FETCH_HOLD : FETCH_DONE);
 }
 
+static void give_back_uplink(struct fetch *fetch);
+
+/* The route already leads to the target. The connection is kept if the redirect's body is here. */
+static enum step follow_redirect(struct fetch *fetch) {
+    struct span unused;
+    if (!http_body_begin(&fetch->body, fetch->response))
+        return fail_for_memory(fetch);
+    if (!http_body_ended(&fetch->body))
+        wire_read_body(&fetch->uplink->wire, &fetch->body, REDIRECT_BODY_LIMIT, &unused);
+    if (fetch->order.claim)
+        claim_redirect(fetch->order.claim, &fetch->peer, &fetch->order.route.url);
+    give_back_uplink(fetch);
+    relay_free(&fetch->upload);
+    http_body_free(&fetch->body);
+    http_head_release(fetch->response);
+    fetch->response = NULL;
+    fetch->is_retry = false;
+    fetch->interim_count = 0;
+    timer_stop(&fetch->timer);
+    return enter(fetch, FETCH_DIAL);
+}
+
+static enum step take_final_head(struct fetch *fetch) {
+    struct fetch_order *order = &fetch->order;
+    enum redirect_outcome outcome = REDIRECT_FINAL;
+    if (order->follows_redirects)
+        outcome = redirect_take(&fetch->redirects, fetch->response, &order->route, &order->request,
+                                &fetch->failure);
+    if (outcome == REDIRECT_REFUSED)
+        return enter(fetch, FETCH_DONE);
+    return outcome == REDIRECT_FOLLOWED ? follow_redirect(fetch) : take_response(fetch);
+}
+
 static enum step take_head(struct fetch *fetch) {
     struct http_head *head = fetch->parse.head;
     fetch->parse = (struct http_parse){0};
@@ -186,9 +223,9 @@ static enum step take_head(struct fetch *fetch) {
     }
     if (head->status >= 200 || head->status == 101) {
         fetch->response = head;
-        enum step step = take_response(fetch);
+        enum step step = take_final_head(fetch);
         if (fetch->failure.cause) {
-            http_head_release(head);
+            http_head_release(fetch->response);
             fetch->response = NULL;
         }
         return step;
@@ -401,6 +438,7 @@ static void destroy(struct fetch *fetch) {
     http_head_release(fetch->interim);
     http_head_release(fetch->response);
     http_head_release(fetch->order.request);
+    redirects_free(&fetch->redirects);
     lease_release(fetch->order.lease);
     free(fetch);
 }

@@ -8,13 +8,15 @@
 #include "cache/claim.h"
 #include "core/lease.h"
 #include "proxy/upstream/dial.h"
+#include "proxy/upstream/redirect.h"
 #include "proxy/wire/relay.h"
 
 struct fetch_order {
     struct route route;
     struct lease *lease; /* on the route's options */
     struct http_head *request;
-    struct claim *claim; /* taken over, even on failure; may be NULL */
+    struct claim *claim;    /* taken over, even on failure; may be NULL */
+    bool follows_redirects; /* the route and the request then change as it goes */
 
     struct task *driver; /* this and the rest are NULL for a fetch in the background */
     struct wire *client;
@@ -41,6 +43,7 @@ struct fetch {
     enum claim_verdict verdict;
     enum reason refusal;
     bool has_all_of_request;
+    struct redirects redirects;
 
     struct upstream *upstream;
     struct fetch_order order;

@@ -1,10 +1,25 @@
 #include "proxy/upstream/forward.h"
 
+#include "http/parse.h"
 #include "http/write.h"
 
 bool forward_hops_left(const struct http_head *request, uint64_t *hops) {
     return (request->method == HTTP_OPTIONS || request->method == HTTP_TRACE) &&
            span_to_number(http_value(request, HTTP_MAX_FORWARDS), hops);
+}
+
+struct http_head *forward_derive(const struct http_head *request, struct span method,
+                                 uint64_t fields) {
+    struct buffer text = {0};
+    buffer_printf(&text, "%.*s / HTTP/1.%d\r\nHost: derived\r\n", SPAN_ARGS(method),
+                  !request->is_1_0);
+    http_write_fields(&text, request,
+                      fields & ~(HTTP_BIT(HTTP_HOST) | HTTP_BIT(HTTP_CONTENT_LENGTH)));
+    buffer_add(&text, SPAN("\r\n"));
+    struct http_parse parse = {0};
+    bool is_parsed = !text.failed && http_parse_request(&parse, buffer_span(&text)) == HTTP_PARSED;
+    buffer_free(&text);
+    return is_parsed ? parse.head : NULL;
 }
 
 /* OPTIONS with no path at all is about the whole server (RFC 9112, 3.2.4). */

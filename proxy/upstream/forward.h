@@ -13,6 +13,11 @@ void forward_write_head(struct buffer *out, const struct http_head *request,
 void forward_write_connect(struct buffer *out, const struct route *route,
                            const struct parent *parent);
 
+/* A request without a body that has `method` and those of the request's fields that are in the set.
+ * Its route says where it goes. NULL if memory ran out. */
+struct http_head *forward_derive(const struct http_head *request, struct span method,
+                                 uint64_t fields);
+
 /* False unless the request is one that Max-Forwards applies to, and has a valid one. */
 bool forward_hops_left(const struct http_head *request, uint64_t *hops);
 

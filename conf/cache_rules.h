@@ -1,0 +1,46 @@
+/* The [rule NAME] sections, the operator's and then the profiles'. Immutable once loaded, so any
+ * thread may ask them. A zeroed list is empty. */
+#ifndef CONF_CACHE_RULES_H
+#define CONF_CACHE_RULES_H
+
+#include "conf/host_list.h"
+#include "conf/pattern.h"
+
+#define CACHE_RULE_LIMIT 1000
+#define CACHE_RULE_NAME_LIMIT 64
+
+enum rule_mode { RULE_STANDARD, RULE_IMMUTABLE, RULE_REVALIDATE, RULE_NEVER };
+
+/* The fields from `hosts` on each have a row in conf/rule_table.c. */
+struct cache_rule {
+    char name[CACHE_RULE_NAME_LIMIT + 1];
+    struct place place;  /* of its heading; the name is valid only while loading */
+    const char *profile; /* NULL for the operator's own */
+    uint16_t port;       /* 0 for any; only "profile=HOST:PORT" sets it */
+
+    struct host_list *hosts; /* NULL for any */
+    struct pattern *path;    /* NULL for any */
+    enum rule_mode mode;
+    int64_t lifetime; /* below zero if it is not set */
+    bool ignore_client_reload, follow_redirects, recheck_authorization;
+};
+
+struct cache_rules {
+    struct cache_rule *items;
+    size_t count;
+};
+
+/* The first rule that matches, or NULL. `host` is spelt as for host_list_find, and a query in
+ * `path` is ignored. If the search ends at a rule whose pattern gave up, that rule is returned and
+ * *is_undecided is set. */
+const struct cache_rule *cache_rules_find(const struct cache_rules *rules, struct span host,
+                                          uint16_t port, struct span path, bool *is_undecided);
+
+/* A new last rule that matches everything and changes nothing, valid until the next is added. NULL
+ * if memory ran out. */
+struct cache_rule *cache_rules_add(struct cache_rules *rules);
+/* False if memory ran out. */
+bool cache_rules_finish(struct cache_rules *rules);
+void cache_rules_free(struct cache_rules *rules);
+
+#endif

@@ -1,0 +1,119 @@
+#include "conf/rule_table.h"
+
+#include "conf/spelling.h"
+#include "conf/text_file.h"
+
+static const char *const mode_names[] = {[RULE_STANDARD] = "standard",
+                                         [RULE_IMMUTABLE] = "immutable",
+                                         [RULE_REVALIDATE] = "revalidate",
+                                         [RULE_NEVER] = "never"};
+
+static const char *read_mode(void *field, const struct setting_input *input) {
+    struct spelling spelling = {.typed = input->rule.text};
+    for (size_t i = 0; i < COUNT_OF(mode_names); i++) {
+        if (spelling_matches(spelling.typed, mode_names[i])) {
+            *(enum rule_mode *)field = (enum rule_mode)i;
+            return NULL;
+        }
+        spelling_offer(&spelling, mode_names[i]);
+    }
+    buffer_add_text(input->scratch, "is not standard, immutable, revalidate or never");
+    if (spelling.nearest)
+        buffer_printf(input->scratch, "; did you mean %s?", spelling.nearest);
+    return buffer_text(input->scratch);
+}
+
+static void write_mode(const void *field, struct buffer *out) {
+    buffer_add_text(out, mode_names[*(const enum rule_mode *)field]);
+}
+
+static const struct setting_type setting_mode = {
+    .placeholder = "MODE",
+    .size = sizeof(enum rule_mode),
+    .read = read_mode,
+    .write = write_mode,
+};
+
+static const char *read_pattern(void *field, const struct setting_input *input) {
+    struct pattern **pattern = field;
+    *pattern = pattern_new(input->rule.text, input->scratch);
+    return *pattern ? NULL : buffer_text(input->scratch);
+}
+
+static void write_pattern(const void *field, struct buffer *out) {
+    const struct pattern *pattern = *(struct pattern *const *)field;
+    if (pattern)
+        text_add_word(out, pattern_text(pattern));
+}
+
+static void release_pattern(void *field) {
+    pattern_free(*(struct pattern **)field);
+}
+
+static const struct setting_type setting_pattern = {
+    .placeholder = "REGEX",
+    .size = sizeof(struct pattern *),
+    .read = read_pattern,
+    .write = write_pattern,
+    .release = release_pattern,
+};
+
+#define ROW(name, kind, field)                                                                     \
+    .key = (name), .type = &setting_##kind, .offset = offsetof(struct cache_rule, field)
+
+const struct setting rule_table[] = {
+    {ROW("hosts", hosts, hosts), .preset_note = "all",
+     .help = "The hosts that the rule is for, on any port. This does not intercept them."},
+    {ROW("path", pattern, path), .preset_note = "any",
+     .help = "A PCRE2 expression that must match somewhere in the path, as the client spells it "
+             "and without the query."},
+    {ROW("cache", mode, mode), .preset = "standard",
+     .help = "standard follows HTTP. immutable keeps a 200 fresh whatever lifetime the origin "
+             "gives. revalidate asks the origin each time, and answers from the copy if the "
+             "origin fails. never bypasses the cache."},
+    {ROW("lifetime", time, lifetime), .most = 3650 * DAY,
+     .preset_note = "the origin's; 365d with immutable, and 0 with revalidate",
+     .help = "How long a 200 stays fresh."},
+    {ROW("ignore-client-reload", switch, ignore_client_reload), .preset = "no",
+     .help = "Disregard no-cache, max-age and min-fresh in requests."},
+    {ROW("follow-redirects", switch, follow_redirects), .preset = "no",
+     .help = "Follow redirects, and store the final response under the URL that was asked for."},
+    {ROW("recheck-authorization", switch, recheck_authorization), .preset = "no",
+     .help = "Store responses to requests with credentials, and share one only when the origin "
+             "has accepted the new client's own."},
+};
+
+const size_t rule_table_length = COUNT_OF(rule_table);
+
+const struct setting *rule_table_find(struct span key) {
+    EACH_RULE_KEY (setting) {
+        if (spelling_matches(key, setting->key))
+            return setting;
+    }
+    return NULL;
+}
+
+static void write_rule(const struct cache_rule *rule, struct buffer *value, struct buffer *out) {
+    const char *margin = rule->profile ? "# " : "";
+    buffer_printf(out, "\n%s[rule %s]", margin, rule->name);
+    if (rule->profile)
+        buffer_printf(out, " ; from the profile %s", rule->profile);
+    if (rule->port)
+        buffer_printf(out, ", on port %u", rule->port);
+    buffer_add_byte(out, '\n');
+    EACH_RULE_KEY (setting) {
+        buffer_clear(value);
+        if (setting->type != &setting_time || rule->lifetime >= 0)
+            setting->type->write((const char *)rule + setting->offset, value);
+        if (buffer_length(value))
+            buffer_printf(out, "%s%s = %s\n", margin, setting->key, buffer_text(value));
+        out->failed |= value->failed;
+    }
+}
+
+void rule_table_write(const struct cache_rules *rules, struct buffer *out) {
+    struct buffer value = {0};
+    for (size_t i = 0; i < rules->count; i++)
+        write_rule(&rules->items[i], &value, out);
+    buffer_free(&value);
+}

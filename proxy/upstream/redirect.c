@@ -1,0 +1,83 @@
+#include "proxy/upstream/redirect.h"
+
+#include "proxy/upstream/forward.h"
+
+/* Credentials travel in fields of all sorts of names, so another origin gets only these. */
+#define HARMLESS_FIELDS                                                                            \
+    (HTTP_BIT(HTTP_ACCEPT) | HTTP_BIT(HTTP_ACCEPT_CHARSET) | HTTP_BIT(HTTP_ACCEPT_ENCODING) |      \
+     HTTP_BIT(HTTP_ACCEPT_LANGUAGE) | HTTP_BIT(HTTP_CACHE_CONTROL) | HTTP_BIT(HTTP_PRAGMA) |       \
+     HTTP_BIT(HTTP_IF_MODIFIED_SINCE) | HTTP_BIT(HTTP_IF_NONE_MATCH) | HTTP_BIT(HTTP_IF_RANGE) |   \
+     HTTP_BIT(HTTP_RANGE) | HTTP_BIT(HTTP_USER_AGENT) | HTTP_BIT(HTTP_VIA))
+/* A client would take these as coming from the origin that it asked. */
+#define ORIGIN_BOUND_FIELDS                                                                        \
+    (HTTP_BIT(HTTP_SET_COOKIE) | HTTP_BIT(HTTP_SET_COOKIE2) | HTTP_BIT(HTTP_WWW_AUTHENTICATE) |    \
+     HTTP_BIT(HTTP_AUTHENTICATION_INFO) | HTTP_BIT(HTTP_CONTENT_LOCATION))
+
+static enum redirect_outcome conclude(const struct redirects *redirects,
+                                      struct http_head *response) {
+    if (!redirects->has_left_origin)
+        return REDIRECT_FINAL;
+    response->present &= ~ORIGIN_BOUND_FIELDS;
+    for (size_t i = 0; i < response->field_count; i++)
+        if (HTTP_BIT(response->fields[i].id) & ORIGIN_BOUND_FIELDS)
+            response->fields[i].hop_by_hop = true;
+    return REDIRECT_FINAL;
+}
+
+static bool may_go_to(const struct redirects *redirects, const struct route *route,
+                      const struct url *target, struct failure *failure) {
+    struct failure denial = {0};
+    if (redirects->count == REDIRECT_LIMIT)
+        failure_describe(failure, CAUSE_BAD_RESPONSE, "it redirects more than %d times",
+                         REDIRECT_LIMIT);
+    else if (!access_check_url(route->options->rules, target, false, &denial))
+        failure_describe(failure, denial.cause, "it redirects to %.*s, and %s",
+                         SPAN_ARGS(target->authority), denial.detail);
+    return !failure->cause;
+}
+
+/* Takes over `text`, which the target points into, if it succeeds. */
+static bool go_to(struct redirects *redirects, const struct url *target, struct buffer *text,
+                  struct route *route, struct http_head **request) {
+    bool leaves_origin = !span_equal(url_origin(target), url_origin(&route->url));
+    struct http_head *next = forward_derive(*request, (*request)->method_name,
+                                            leaves_origin ? HARMLESS_FIELDS : UINT64_MAX);
+    if (!next)
+        return false;
+    http_head_release(*request);
+    *request = next;
+    route->url = *target;
+    buffer_free(&redirects->url_text);
+    redirects->url_text = *text;
+    *text = (struct buffer){0};
+    redirects->has_left_origin |= leaves_origin;
+    redirects->count++;
+    return true;
+}
+
+enum redirect_outcome redirect_take(struct redirects *redirects, struct http_head *response,
+                                    struct route *route, struct http_head **request,
+                                    struct failure *failure) {
+    if (!http_status_is_redirect(response->status) || !http_has(response, HTTP_LOCATION))
+        return conclude(redirects, response);
+    struct buffer text = {0};
+    struct url target;
+    enum redirect_outcome outcome = REDIRECT_REFUSED;
+    const char *problem =
+        url_resolve(&route->url, http_value(response, HTTP_LOCATION), &text, &target);
+    if (problem)
+        failure_describe(failure, CAUSE_BAD_RESPONSE, "its Location is wrong, as %s", problem);
+    else if (route->url.secure && !target.secure)
+        outcome = conclude(redirects, response); /* only the client may choose to give up TLS */
+    else if (may_go_to(redirects, route, &target, failure) &&
+             go_to(redirects, &target, &text, route, request))
+        outcome = REDIRECT_FOLLOWED;
+    else
+        failure_out_of_memory(failure); /* unless there is a failure already */
+    buffer_free(&text);
+    return outcome;
+}
+
+void redirects_free(struct redirects *redirects) {
+    buffer_free(&redirects->url_text);
+}
