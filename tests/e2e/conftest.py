@@ -44,14 +44,17 @@ def gate() -> Iterator[Gate]:
 
 @pytest.fixture
 def start(tmp_path: pathlib.Path, dns: NameServer) -> Iterator[Callable[..., Larder]]:
-    """Starts a Larder with the flags given as keywords. When the test ends it must stop cleanly."""
+    """Starts a Larder with the flags given as keywords, and any text for its configuration file.
+    When the test ends it must stop cleanly."""
     numbers = itertools.count()
 
-    def start_one(**settings: Any) -> Larder:
+    def start_one(text: str = "", **settings: Any) -> Larder:
         folder = tmp_path / f"larder-{next(numbers)}"
         larder = Larder(folder, **{"dns_server": dns.address, **settings})
         cleanup.callback(shutil.rmtree, folder / "cache", ignore_errors=True)
         cleanup.callback(larder.close)
+        if text:
+            larder.configuration.write_text(text)
         return larder.start()
 
     with contextlib.ExitStack() as cleanup:

@@ -1,0 +1,148 @@
+"""Redirects that a rule has Larder follow, and content that is named by its digest."""
+
+import hashlib
+import signal
+
+import pytest
+
+from harness import Origin, Reply, eventually, fresh, noise
+
+FOLLOW = "[rule blobs]\ncache = immutable\nfollow-redirects = yes\n"
+
+
+@pytest.fixture
+def storage():
+    with Origin("127.0.0.2") as server:
+        yield server
+
+
+def to(location, status=302, **fields):
+    return Reply(b"moved", status, location=location, **fields)
+
+
+@pytest.mark.parametrize("status", [301, 302, 303, 307, 308])
+def test_a_signed_link_is_followed_and_never_replayed(start, origin, storage, status):
+    larder = start(FOLLOW)
+    first = storage.serve(Reply(b"blob"), Reply(b"expired", 403), path="/b?signature=1")
+    second = storage.serve(Reply(b"blob"), path="/b?signature=2")
+    url = origin.serve(*(to(link, status, cache_control="max-age=31536000")
+                         for link in (first, second)))
+    responses = [larder.get(url) for _ in range(2)]
+    assert [(r.body, r.outcome) for r in responses] == [(b"blob", "uri-miss"), (b"blob", "hit")]
+    assert "signature" not in larder.explain(url)["variants"][0]["head"]
+    assert not larder.explain(first)["stored"]
+    larder.purge(url=url)
+    assert larder.get(url).body == b"blob"
+    assert [request.target for request in storage.requests] == ["/b?signature=1", "/b?signature=2"]
+
+
+def test_a_redirect_stored_before_the_rule_is_not_replayed(start, origin):
+    larder = start()
+    url = origin.serve(to(origin.serve(Reply(b"blob")), cache_control="max-age=999"))
+    assert larder.get(url).status == 302
+    larder.configuration.write_text("[rule a]\nfollow-redirects = yes")
+    larder.restart()
+    assert larder.get(url).body == b"blob"
+
+
+def test_credentials_stay_with_their_origin(start, origin, storage):
+    larder = start(FOLLOW)
+    origin.serve(fresh(b"secret", cache_control="public", set_cookie="a=b"), path="/back")
+    origin.serve(to(storage.serve(to(origin.url("/back")))), path="/a/next")
+    url = origin.serve(to("../a/./next"), path="/a/first")
+    secrets = {"authorization": "Bearer 1", "cookie": "a=1", "private_token": "1"}
+    response = larder.get(url, accept="a/b", **secrets)
+    assert (response.body, response.cache["detail"]) == (b"secret", "authorization")
+    assert "Set-Cookie" not in response
+    names = ["Authorization", "Cookie", "Private-Token", "Accept"]
+    seen = [[name in request for name in names] for request in origin.requests + storage.requests]
+    assert seen == [[True] * 4] * 2 + [[False, False, False, True]] * 2
+    assert storage.requests[0]["Host"] == storage.authority
+
+
+def test_head_stays_head(start, origin, storage):
+    response = start(FOLLOW).get(origin.serve(to(storage.serve(Reply(b"blob")), 303)), "HEAD")
+    assert (response.status, response["Content-Length"]) == (200, "4")
+    assert [request.method for request in origin.requests + storage.requests] == ["HEAD"] * 2
+
+
+def test_a_bad_redirect_is_an_error(start, origin):
+    larder = start(FOLLOW)
+    response = larder.get(origin.serve(to("/loop"), path="/loop"))
+    assert (response.status, len(origin.requests)) == (502, 11)
+    assert "redirects more than 10 times" in response.text
+    assert larder.get(origin.serve(to("ftp://a.test/"))).status == 502
+
+
+@pytest.mark.threaded
+def test_clients_share_one_followed_fetch(start, origin, storage, gate):
+    larder = start(FOLLOW)
+    body = noise(300_000)
+    url = origin.serve(to(storage.serve([gate, Reply(body)])))
+    clients = [larder.ask(url) for _ in range(4)]
+    larder.settle(waiting=3)
+    gate.open()
+    assert all(client.response().body == body for client in clients)
+    assert len(origin.requests) == len(storage.requests) == 1
+
+
+def test_ranges_lead_to_a_whole_fetch_from_the_first_url(start, origin, storage):
+    larder = start(FOLLOW)
+    part = storage.serve(Reply(b"01234", 206, content_range="bytes 0-4/10"))
+    url = origin.serve(to(part), to(storage.serve(Reply(b"0123456789"))))
+    assert larder.get(url, range="bytes=0-4").body == b"01234"
+    larder.settle(objects=1)
+    assert larder.get(url, range="bytes=5-").body == b"56789"
+
+
+def test_validators_are_not_tried_on_another_target(start, origin, storage):
+    larder = start("[rule a]\ncache = revalidate\nfollow-redirects = yes")
+    url = origin.serve(Reply(b"0", etag='"x"'), to(storage.serve(Reply(b"1", etag='"x"'))),
+                       to(storage.serve(Reply(b"2", etag='"x"'))))
+    assert [larder.get(url).body for _ in range(3)] == [b"0", b"1", b"2"]
+    assert not any("If-None-Match" in request for request in storage.requests)
+
+
+@pytest.mark.parametrize("denial", ["deny-hosts = middle.test", "http-ports = {0}, {1}",
+                                    "deny-addresses = 127.0.0.1", "deny-addresses = 127.0.0.2",
+                                    "deny-addresses = 127.0.0.3"])
+def test_each_hop_obeys_the_access_rules_even_on_a_hit(start, dns, origin, storage, denial):
+    larder = start(FOLLOW)
+    with Origin("127.0.0.3") as middle:
+        dns.names["middle.test"] = ["127.0.0.3"]
+        url = origin.serve(to(middle.serve(to(storage.serve(Reply())), host="middle.test")))
+        assert [larder.get(url).outcome for _ in range(2)] == ["uri-miss", "hit"]
+        denial = denial.format(origin.port, storage.port)
+        larder.configuration.write_text(denial + "\n" + FOLLOW.replace("blobs", "later"))
+        larder.signal(signal.SIGHUP)
+        eventually(lambda: larder.explain(url)["rule"] == "later", "the reload")
+        assert larder.get(url).status == 403
+        assert len(storage.requests) == 1
+
+
+@pytest.mark.parametrize("size", [0, 1000, 3_000_000])
+@pytest.mark.threaded
+def test_content_is_stored_only_if_it_has_its_digest(start, origin, storage, size):
+    larder = start(FOLLOW)
+    body = noise(size)
+    for form in ["/v2/a/blobs/sha256:%s", "/v2/a/blobs/sha256%%3A%s?ns=a", "/by-hash/SHA256/%s",
+                 "/repodata/%s-primary.xml.gz"]:
+        link = storage.serve(Reply(body + b"!"), Reply(body, chunked=True))
+        url = origin.serve(to(link), path=form % hashlib.sha256(body).hexdigest())
+        larder.get(url, accept_encoding="gzip")
+        refusal = eventually(lambda: larder.explain(url)["not_stored"], "the verdict")
+        assert refusal["reason"] == "digest" and "Accept-Encoding" not in storage.requests[-1]
+        assert larder.get(url).outcome == "uri-miss"
+        larder.settle(fills=0)
+        response = larder.get(url)
+        assert response.outcome == "hit" and response.body == body
+
+
+def test_content_stored_before_the_rule_is_not_taken_as_verified(start, origin):
+    larder = start()
+    url = origin.serve(fresh(b"wrong"), fresh(b"right"),
+                       path="/sha256:" + hashlib.sha256(b"right").hexdigest())
+    larder.get(url)
+    larder.configuration.write_text(FOLLOW)
+    larder.restart()
+    assert larder.get(url).body == b"right"
