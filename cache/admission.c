@@ -139,6 +139,12 @@ static enum reason secrecy(const struct demand *demand, const struct entry *entr
     return is_authorized && !(entry->flags & ENTRY_FOR_AUTHORIZED) ? refusal : REASON_NONE;
 }
 
+/* Logins and captive portals answer so, in place of what was asked for. */
+static bool is_redirected_page(const struct http_head *response, const struct entry *entry) {
+    struct span type = http_without_parameters(http_value(response, HTTP_CONTENT_TYPE));
+    return (entry->flags & ENTRY_REDIRECTED) && span_equal_nocase(type, SPAN("text/html"));
+}
+
 static bool is_live_stream(const struct http_head *response) {
     struct span type = http_without_parameters(http_value(response, HTTP_CONTENT_TYPE));
     return span_equal_nocase(type, SPAN("text/event-stream")) ||
@@ -159,6 +165,8 @@ static enum reason prohibition(const struct demand *demand, const struct http_he
         return refusal;
     if (treatment_excludes(&demand->treatment, entry->status))
         return REASON_STATUS;
+    if (is_redirected_page(response, entry))
+        return REASON_REDIRECTED_PAGE;
     return is_live_stream(response) ? REASON_EVENT_STREAM : REASON_NONE;
 }
 

@@ -97,14 +97,14 @@ bool validation_grants(const struct http_head *answer, bool answer_is_redirected
         answer->content_length != HTTP_UNKNOWN_LENGTH && entry->length != HTTP_UNKNOWN_LENGTH;
     if (both_measured && answer->content_length != entry->length)
         return false;
-    /* A registry and its storage tag one blob differently, but a digest leaves no doubt. */
+    /* A registry and its storage tag and type one blob differently. */
+    if (both_measured && (entry->flags & ENTRY_VERIFIED))
+        return true;
     if (http_has(answer, HTTP_ETAG) && http_has(stored, HTTP_ETAG))
-        return http_etag_weak_match(http_value(answer, HTTP_ETAG), http_value(stored, HTTP_ETAG)) ||
-               (both_measured && (entry->flags & ENTRY_VERIFIED));
+        return http_etag_weak_match(http_value(answer, HTTP_ETAG), http_value(stored, HTTP_ETAG));
     /* A login page says 200 too. */
-    return both_measured ||
-           (!answer_is_redirected && span_equal(http_value(answer, HTTP_CONTENT_TYPE),
-                                                http_value(stored, HTTP_CONTENT_TYPE)));
+    return (both_measured || !answer_is_redirected) &&
+           span_equal(http_value(answer, HTTP_CONTENT_TYPE), http_value(stored, HTTP_CONTENT_TYPE));
 }
 
 static bool is_replaced(const struct http_field *old, const struct http_head *response,

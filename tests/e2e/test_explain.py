@@ -11,7 +11,8 @@ from harness import Reply, Truncated, eventually, fresh, hang_up, stale
 
 def test_a_url_that_was_never_asked_for(larder, origin):
     assert larder.explain(origin.url()) == {
-        "url": origin.url(), "stored": False, "fetching": False, "variants": [], "not_stored": None}
+        "url": origin.url(), "stored": False, "fetching": False, "variants": [], "not_stored": None,
+        "rule": None, "profile": None}
 
 
 def test_each_variant_is_described(larder, origin):

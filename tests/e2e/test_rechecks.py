@@ -45,7 +45,7 @@ def test_a_stored_body_is_shared_once_the_origin_accepts_the_client(start, origi
 )
 def test_only_an_answer_about_the_same_object_counts(start, origin, refusal):
     larder = start(RECHECK)
-    origin.serve(Reply(b"log in", chunked=True), path="/login")
+    origin.serve(Reply(b"log in", chunked=True, content_type="text/html"), path="/login")
     url = origin.serve(members_only(Reply(b"secret", etag='"s"'), refusal))
     larder.get(url, **ALICE)
     assert b"secret" not in larder.get(url, **EVE).body

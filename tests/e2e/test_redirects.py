@@ -1,7 +1,6 @@
 """Redirects that a rule has Larder follow, and content that is named by its digest."""
 
 import hashlib
-import signal
 
 import pytest
 
@@ -60,6 +59,13 @@ def test_credentials_stay_with_their_origin(start, origin, storage):
     assert storage.requests[0]["Host"] == storage.authority
 
 
+def test_a_login_page_is_not_stored_as_the_file(start, origin, storage):
+    larder = start(FOLLOW)
+    url = origin.serve(to(storage.serve(fresh(content_type="text/html"))), Reply(b"blob"))
+    assert larder.get(url).cache["detail"] == "redirected-page"
+    assert larder.get(url).body == b"blob"
+
+
 def test_head_stays_head(start, origin, storage):
     response = start(FOLLOW).get(origin.serve(to(storage.serve(Reply(b"blob")), 303)), "HEAD")
     assert (response.status, response["Content-Length"]) == (200, "4")
@@ -113,9 +119,8 @@ def test_each_hop_obeys_the_access_rules_even_on_a_hit(start, dns, origin, stora
         url = origin.serve(to(middle.serve(to(storage.serve(Reply())), host="middle.test")))
         assert [larder.get(url).outcome for _ in range(2)] == ["uri-miss", "hit"]
         denial = denial.format(origin.port, storage.port)
-        larder.configuration.write_text(denial + "\n" + FOLLOW.replace("blobs", "later"))
-        larder.signal(signal.SIGHUP)
-        eventually(lambda: larder.explain(url)["rule"] == "later", "the reload")
+        larder.configuration.write_text(denial + "\n" + FOLLOW)
+        larder.restart()
         assert larder.get(url).status == 403
         assert len(storage.requests) == 1
 

@@ -1,10 +1,8 @@
 """The operator's [rule NAME] sections."""
 
-import signal
-
 import pytest
 
-from harness import Reply, cases, eventually, fresh, run_larder, stale
+from harness import Reply, cases, fresh, run_larder, stale
 
 
 def test_the_first_rule_that_matches_applies_and_explain_names_it(start, origin):
@@ -27,7 +25,7 @@ def test_the_first_rule_that_matches_applies_and_explain_names_it(start, origin)
     assert ["Rule", "all"] in map(str.split, larder.cli("explain", index).stdout.splitlines())
 
 
-def test_a_reload_changes_what_is_already_stored(start, origin):
+def test_a_new_rule_applies_to_what_is_already_stored(start, origin):
     larder = start("")
     url = origin.serve(stale())
     larder.get(url)
@@ -36,8 +34,8 @@ def test_a_reload_changes_what_is_already_stored(start, origin):
                                 ("[rule c]\ncache = immutable", "c", "hit"),
                                 ("", None, "stale")]:
         larder.configuration.write_text(text)
-        larder.signal(signal.SIGHUP)
-        eventually(lambda: larder.explain(url)["rule"] == rule, "the reload")
+        larder.restart()
+        assert larder.explain(url)["rule"] == rule
         assert larder.get(url).outcome == outcome
 
 

@@ -130,7 +130,7 @@ static uint64_t gist_of(const struct http_head *request, struct span name) {
 static void try_vary(const struct http_head *response, const struct http_head *first,
                      const struct http_head *second) {
     struct buffer list = {0};
-    if (vary_list(response, &list)) {
+    if (vary_list(response, SPAN(""), &list)) {
         struct vary_hasher *hasher = vary_hasher_new((const uint8_t[16]){0});
         struct variant one, other, again;
         REQUIRE(hasher && vary_select(hasher, buffer_span(&list), first, &one));
@@ -153,7 +153,7 @@ static void try_exchange(const struct http_head *request, const struct http_head
     struct url url = {.path = request->target};
     struct demand demand;
     demand_init(&demand, request, &url, &policy);
-    struct arrival arrival = {response, RECEIVED - SECOND, RECEIVED, FUZZ_WALL};
+    struct arrival arrival = {response, RECEIVED - SECOND, RECEIVED, FUZZ_WALL, false};
     struct entry entry = {0};
     if (demand.bypass || admission_judge(&demand, &arrival, &entry))
         return;
