@@ -126,7 +126,7 @@ static bool admits_origin(struct lookup *lookup, const struct address *origin) {
 
 static bool admits_target(struct lookup *lookup, const struct url *target) {
     const struct request *request = OWNER_OF(lookup, struct request, lookup);
-    return access_check_url(request->options->upstream.rules, target, false, NULL);
+    return redirect_check_target(request->options->upstream.rules, target, NULL);
 }
 
 static void apply_rule(struct request *request) {

@@ -143,8 +143,14 @@ static void fetch_whole_object(struct fetch *fetch) {
                                 .claim = claim_whole(ranged),
                                 .follows_redirects = fetch->order.follows_redirects};
     order.route.url = ranged->url;
+    order.route.request = ranged->request;
     if (order.claim)
         fetch_start(fetch->upstream, &order);
+}
+
+/* Behind a parent, it is known only if it is the URL's host. */
+static struct address origin_address(const struct fetch *fetch) {
+    return fetch->uplink->parent_id ? fetch->order.route.url.address : fetch->peer;
 }
 
 static enum step take_response(struct fetch *fetch) {
@@ -167,10 +173,8 @@ static enum step take_response(struct fetch *fetch) {
     struct claim *claim = fetch->order.claim;
     if (!claim)
         return enter(fetch, FETCH_HOLD);
-    /* Behind a parent, the origin's address is known only if it is the URL's host. */
-    const struct address *origin =
-        fetch->uplink->parent_id ? &fetch->order.route.url.address : &fetch->peer;
-    fetch->verdict = claim_receive(claim, response, origin, fetch->uplink->is_logged_in);
+    struct address origin = origin_address(fetch);
+    fetch->verdict = claim_receive(claim, response, &origin, fetch->uplink->is_logged_in);
     fetch->refusal = claim->refusal;
     fetch->fed_at = reactor_now(fetch->upstream->reactor);
     if (claim->wants_whole)
@@ -183,14 +187,14 @@ static enum step take_response(struct fetch *fetch) {
 static void give_back_uplink(struct fetch *fetch);
 
 /* The route already leads to the target. The connection is kept if the redirect's body is here. */
-static enum step follow_redirect(struct fetch *fetch) {
+static enum step follow_redirect(struct fetch *fetch, const struct address *from) {
     struct span unused;
     if (!http_body_begin(&fetch->body, fetch->response))
         return fail_for_memory(fetch);
     if (!http_body_ended(&fetch->body))
         wire_read_body(&fetch->uplink->wire, &fetch->body, REDIRECT_BODY_LIMIT, &unused);
     if (fetch->order.claim)
-        claim_redirect(fetch->order.claim, &fetch->peer, &fetch->order.route.url);
+        claim_redirect(fetch->order.claim, from, &fetch->order.route.url);
     give_back_uplink(fetch);
     relay_free(&fetch->upload);
     http_body_free(&fetch->body);
@@ -204,13 +208,14 @@ static enum step follow_redirect(struct fetch *fetch) {
 
 static enum step take_final_head(struct fetch *fetch) {
     struct fetch_order *order = &fetch->order;
+    struct address from = origin_address(fetch);
     enum redirect_outcome outcome = REDIRECT_FINAL;
     if (order->follows_redirects)
         outcome = redirect_take(&fetch->redirects, fetch->response, &order->route, &order->request,
                                 &fetch->failure);
     if (outcome == REDIRECT_REFUSED)
         return enter(fetch, FETCH_DONE);
-    return outcome == REDIRECT_FOLLOWED ? follow_redirect(fetch) : take_response(fetch);
+    return outcome == REDIRECT_FOLLOWED ? follow_redirect(fetch, &from) : take_response(fetch);
 }
 
 static enum step take_head(struct fetch *fetch) {

@@ -24,13 +24,19 @@ static enum redirect_outcome conclude(const struct redirects *redirects,
     return REDIRECT_FINAL;
 }
 
+bool redirect_check_target(const struct access_rules *rules, const struct url *target,
+                           struct failure *failure) {
+    return (target->secure && access_check_url(rules, target, true, NULL)) ||
+           access_check_url(rules, target, false, failure);
+}
+
 static bool may_go_to(const struct redirects *redirects, const struct route *route,
                       const struct url *target, struct failure *failure) {
     struct failure denial = {0};
     if (redirects->count == REDIRECT_LIMIT)
         failure_describe(failure, CAUSE_BAD_RESPONSE, "it redirects more than %d times",
                          REDIRECT_LIMIT);
-    else if (!access_check_url(route->options->rules, target, false, &denial))
+    else if (!redirect_check_target(route->options->rules, target, &denial))
         failure_describe(failure, denial.cause, "it redirects to %.*s, and %s",
                          SPAN_ARGS(target->authority), denial.detail);
     return !failure->cause;
@@ -45,7 +51,7 @@ static bool go_to(struct redirects *redirects, const struct url *target, struct 
     if (!next)
         return false;
     http_head_release(*request);
-    *request = next;
+    route->request = *request = next;
     route->url = *target;
     buffer_free(&redirects->url_text);
     redirects->url_text = *text;

@@ -20,7 +20,8 @@ PATHS = {
                   "/pool/app_amd64.deb", "/pool/chrome_current_amd64.deb"],
         UNTOUCHED: ["/index.html", "/app_1.0.tar.gz"]},
     "dnf": {
-        KEPT: [f"/os/repodata/{SHA}-primary.xml.zck", "/os/Packages/b/bash-5.2.26-3.fc40.x86_64.rpm"],
+        KEPT: [f"/os/repodata/{SHA}-primary.xml.zck",
+               "/os/Packages/b/bash-5.2.26-3.fc40.x86_64.rpm"],
         CHECKED: ["/os/repodata/repomd.xml", "/os/repodata/repomd.xml.asc",
                   "/os/repodata/primary.xml.gz", "/metalink?repo=fedora-40&arch=x86_64",
                   "/epel-release-latest-9.noarch.rpm", "/app.x86_64.rpm"]},
@@ -46,7 +47,8 @@ PATHS = {
         KEPT: ["/golang.org/x/text/@v/v0.3.2.zip", "/a.test/!b/@v/v2.0.0+incompatible.mod",
                "/a.test/b/@v/v0.0.0-20191128100916-8f6035fd2e05.info", "/tile/8/0/x001/234.p/5"],
         CHECKED: ["/a.test/b/@v/list", "/a.test/b/@latest", "/a.test/b/@v/master.info",
-                  "/a.test/b/@v/v1.2.info", "/latest", "/sumdb/sum.golang.org/lookup/a.test@v1.0.0"]},
+                  "/a.test/b/@v/v1.2.info", "/latest",
+                  "/sumdb/sum.golang.org/lookup/a.test@v1.0.0"]},
     "maven": {
         KEPT: ["/maven2/junit/junit/4.13/junit-4.13.jar", "/maven2/a/b/1.0/b-1.0.pom.sha1",
                "/maven2/a/b/33.0-jre/b-33.0-jre-sources.jar"],

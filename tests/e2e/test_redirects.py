@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 
-from harness import Origin, Reply, eventually, fresh, noise
+from harness import Origin, Reply, eventually, fresh, noise, self_signed
 
 FOLLOW = "[rule blobs]\ncache = immutable\nfollow-redirects = yes\n"
 
@@ -151,3 +151,25 @@ def test_content_stored_before_the_rule_is_not_taken_as_verified(start, origin):
     larder.configuration.write_text(FOLLOW)
     larder.restart()
     assert larder.get(url).body == b"right"
+
+
+def test_only_the_client_may_follow_a_redirect_out_of_tls(start, tmp_path, origin):
+    context, certificate = self_signed(tmp_path)
+    larder = start(FOLLOW, origin_ca_file=certificate)
+    with Origin(tls=context) as secure:
+        upwards = origin.serve(to(secure.serve(Reply(b"blob"), host="origin.test")))
+        assert larder.get(upwards).body == b"blob"
+        plain = origin.serve(Reply())
+        url = secure.serve(to(plain, cache_control="max-age=999"), host="origin.test")
+        for _ in range(2):
+            response = larder.get(url)
+            assert (response.status, response["Location"]) == (302, plain)
+            assert response.outcome == "uri-miss"
+        assert len(origin.requests) == 1
+
+
+def test_redirects_are_followed_through_a_parent(start, origin, storage):
+    larder = start(FOLLOW, parent=f"http://{start(name='parent').authority}")
+    url = origin.serve(to(storage.serve(Reply(b"blob"))), host="origin.test")
+    assert [larder.get(url).outcome for _ in range(2)] == ["uri-miss", "hit"]
+    assert larder.get(url)["Larder-Redirects"] == f"http://{storage.authority}"
