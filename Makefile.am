@@ -314,6 +314,9 @@ liblarder_a_SOURCES += \
 	proxy/admin/purging.h \
 	proxy/admin/query.c \
 	proxy/admin/query.h \
+	proxy/admin/reload_order.h \
+	proxy/admin/reloading.c \
+	proxy/admin/reloading.h \
 	proxy/admin/routes.c \
 	proxy/admin/routes.h \
 	proxy/admin/setup.c \
@@ -334,6 +337,8 @@ liblarder_a_SOURCES += \
 	proxy/cli/remote.h \
 	proxy/cli/report.c \
 	proxy/cli/report.h \
+	proxy/cli/tail.c \
+	proxy/cli/tail.h \
 	$(END)
 
 # proxy/client/
@@ -380,6 +385,10 @@ liblarder_a_SOURCES += \
 liblarder_a_SOURCES += \
 	proxy/server/acceptor.c \
 	proxy/server/acceptor.h \
+	proxy/server/log_file.c \
+	proxy/server/log_file.h \
+	proxy/server/reloader.c \
+	proxy/server/reloader.h \
 	proxy/server/server.c \
 	proxy/server/server.h \
 	proxy/server/snapshot.c \

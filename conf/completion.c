@@ -42,9 +42,6 @@ static void derive_defaults(struct draft *draft) {
                    "this user has no home folder to keep the cache in; set cache-dir");
     if (!settings->ca_dir)
         choose_folder(draft, "XDG_STATE_HOME", ".local/state", &settings->ca_dir);
-    if (draft_origin(draft, "max-object-size")->layer == LAYER_NONE)
-        settings->max_object_size = settings->cache_size * 2 / 5;
-    settings->max_object_size = MIN(settings->max_object_size, settings->cache_size);
 }
 
 /* The complaint never quotes the file, which holds a secret. */
@@ -104,4 +101,14 @@ void completion_run(struct draft *draft) {
         return;
     derive_defaults(draft);
     check_listeners(draft);
+}
+
+void completion_reconcile(struct draft *draft) {
+    struct settings *settings = draft->settings;
+    if (draft_origin(draft, "max-object-size")->layer == LAYER_NONE)
+        settings->max_object_size = settings->cache_size * 2 / 5;
+    settings->max_object_size = MIN(settings->max_object_size, settings->cache_size);
+    /* An admin port that stays open to other machines must not lose its token. */
+    if (settings->needs_restart)
+        check_listeners(draft);
 }

@@ -6,5 +6,7 @@
 
 /* For a draft whose values are all good. Adds any faults to it. */
 void completion_run(struct draft *draft);
+/* What depends on settings that a reload keeps as they are running. */
+void completion_reconcile(struct draft *draft);
 
 #endif

@@ -6,7 +6,7 @@
 #include "conf/settings.h"
 
 /* Each replaces what those before it have set. Within one, a list grows. */
-enum layer { LAYER_NONE, LAYER_PRESET, LAYER_FILE, LAYER_ENVIRONMENT, LAYER_FLAGS };
+enum layer { LAYER_NONE, LAYER_PRESET, LAYER_FILE, LAYER_ENVIRONMENT, LAYER_FLAGS, LAYER_RUNNING };
 
 #define PLACE_NAME_SIZE 64
 

@@ -76,8 +76,7 @@ const struct setting setting_table[] = {
              "multicast, unspecified and loopback destinations."},
 
     {ROW("dns-server", servers, dns_server), .heading = "Origins", .preset_note = "the system's",
-     .port = 53, .needs_restart = true,
-     .help = "The name servers to ask. The port may be left out."},
+     .port = 53, .help = "The name servers to ask. The port may be left out."},
     {ROW("forwarded-for", switch, forwarded_for), .preset = "no",
      .help = "Tell origins the client's address, in X-Forwarded-For."},
     {ROW("parent", parents, parent),

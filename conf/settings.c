@@ -113,6 +113,36 @@ static void finish_lists(struct draft *draft) {
         faults_add(&draft->faults, (struct place){0}, "memory ran out");
 }
 
+/* Replaces the content of `value`. */
+static void write_value(const struct settings *settings, const struct setting *setting,
+                        struct buffer *value) {
+    buffer_clear(value);
+    setting->type->write((const char *)settings + setting->offset, value);
+    if (!buffer_length(value) && setting->preset)
+        buffer_add_text(value, setting->may_be_off ? "off" : "none");
+}
+
+static void keep_running_values(struct draft *draft) {
+    const struct settings *running = draft->source->running;
+    struct buffer keys = {0}, value = {0};
+    if (!running || !settings_need_restart(running, draft->settings, &keys))
+        return;
+    draft->layer = LAYER_RUNNING;
+    EACH_SETTING (setting) {
+        if (!setting->needs_restart)
+            continue;
+        write_value(running, setting, &value);
+        keys.failed |= value.failed;
+        draft_assign(draft, setting, buffer_span(&value),
+                     (struct place){.name = "until a restart"});
+    }
+    draft->settings->needs_restart = strdup(buffer_text(&keys));
+    if (keys.failed || !draft->settings->needs_restart)
+        faults_add(&draft->faults, (struct place){0}, "memory ran out");
+    buffer_free(&keys);
+    buffer_free(&value);
+}
+
 struct settings *settings_load(const struct settings_source *source, struct buffer *errors) {
     struct draft draft = {
         .settings = calloc(1, sizeof(struct settings)),
@@ -132,6 +162,10 @@ struct settings *settings_load(const struct settings_source *source, struct buff
         finish_lists(&draft);
         completion_run(&draft);
     }
+    if (!draft.faults.count && !source->admin_only) {
+        keep_running_values(&draft);
+        completion_reconcile(&draft);
+    }
     buffer_free(&draft.scratch);
     if (!draft.faults.count)
         return draft.settings;
@@ -149,16 +183,8 @@ void settings_free(struct settings *settings) {
     host_list_free(settings->profile_hosts);
     free(settings->admin_token);
     free(settings->file);
+    free(settings->needs_restart);
     free(settings);
-}
-
-/* Replaces the content of `value`. */
-static void write_value(const struct settings *settings, const struct setting *setting,
-                        struct buffer *value) {
-    buffer_clear(value);
-    setting->type->write((const char *)settings + setting->offset, value);
-    if (!buffer_length(value) && setting->preset)
-        buffer_add_text(value, setting->may_be_off ? "off" : "none");
 }
 
 void settings_write(const struct settings *settings, struct buffer *out) {

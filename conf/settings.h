@@ -67,6 +67,7 @@ struct settings {
     struct host_list *profile_hosts; /* those that the chosen profiles intercept */
     char *admin_token;               /* what admin_token_file holds */
     char *file;                      /* the configuration file that was read, if any */
+    char *needs_restart; /* the keys that were kept as they are running, if any */
 };
 
 /* "--key value", without the dashes. */
@@ -83,6 +84,8 @@ struct settings_source {
     const struct settings_flag *flags;
     size_t flag_count;
     bool admin_only; /* load only what leads to the admin port, and leave the other fields zero */
+    /* For a reload: what only a restart can change keeps its value from here. */
+    const struct settings *running;
 };
 
 /* NULL if anything is wrong, and then `errors` has gained a line for each fault, up to a cap. When

@@ -2,6 +2,7 @@
 #ifndef PROXY_ADMIN_ADMIN_H
 #define PROXY_ADMIN_ADMIN_H
 
+#include "proxy/admin/reload_order.h"
 #include "proxy/client/desk.h"
 
 /* Unchanged while the reactors run. Of other reactors' desks, only the traffic and the
@@ -13,6 +14,8 @@ struct overview {
     struct desk **desks;
     size_t desk_count;
     int64_t started; /* on the steady clock */
+    struct reloader *reloader;
+    void (*order_reload)(struct reloader *reloader, struct reload_order *order);
 };
 
 /* One reactor's. */

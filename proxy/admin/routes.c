@@ -7,6 +7,7 @@
 #include "proxy/admin/metrics.h"
 #include "proxy/admin/objects.h"
 #include "proxy/admin/purging.h"
+#include "proxy/admin/reloading.h"
 #include "proxy/admin/setup.h"
 #include "proxy/admin/stats.h"
 
@@ -64,6 +65,7 @@ static const struct admin_route routes[] = {
     {"/api/purge", HTTP_POST, ON_ADMIN_PORT,
      PARAMETER_BIT(URL) | PREFIX_OR_HOST | PARAMETER_BIT(ALL) | PARAMETER_BIT(DRY_RUN),
      purging_by_query},
+    {"/api/reload", HTTP_POST, ON_ADMIN_PORT, 0, reloading_serve},
     {"/api/stats", HTTP_GET, ON_ADMIN_PORT, 0, stats_serve},
 };
 

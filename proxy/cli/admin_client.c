@@ -12,6 +12,7 @@
 #include "http/url.h"
 
 #define ANSWER_LIMIT (64 * MIB)
+#define CLOSED_EARLY "the connection closed early"
 #define READ_SIZE (64 * KIB)
 #define CONNECT_SECONDS 10
 /* The answer to a purge comes once it is on disk, and a large one takes a while. */
@@ -117,7 +118,7 @@ static int dial(struct admin_client *client) {
     return descriptor;
 }
 
-/* These two return NULL or what went wrong. */
+/* These return NULL or what went wrong. */
 static const char *send_all(int descriptor, struct buffer *request) {
     while (!request->failed && buffer_length(request)) {
         struct span rest = buffer_span(request);
@@ -129,31 +130,47 @@ static const char *send_all(int descriptor, struct buffer *request) {
     return request->failed ? describe(ENOMEM) : NULL;
 }
 
-/* Leaves the body in `input`. HTTP/1.0 has no chunks, so it ends at its length or at the close. */
-static const char *receive(int descriptor, struct buffer *input, struct http_parse *parse) {
-    while (!parse->head || buffer_length(input) < parse->head->content_length) {
-        if (buffer_length(input) > ANSWER_LIMIT)
-            return "it is longer than 64 MiB";
-        char *room = buffer_reserve(input, READ_SIZE);
-        if (!room)
-            return describe(ENOMEM);
-        ssize_t count = recv(descriptor, room, READ_SIZE, 0);
-        if (count < 0 && errno != EINTR)
-            return describe(errno);
-        if (count == 0 && parse->head && parse->head->content_length == HTTP_UNKNOWN_LENGTH)
-            return NULL;
-        if (count == 0)
-            return "the connection closed early";
-        buffer_commit(input, (size_t)MAX(count, 0));
-        if (parse->head)
-            continue;
-        enum http_verdict verdict = http_parse_response(parse, buffer_span(input), HTTP_GET);
-        if (verdict == HTTP_PARSED)
-            buffer_consume(input, parse->length);
-        else if (verdict != HTTP_INCOMPLETE)
-            return "what came is not HTTP";
+/* One request and its answer. */
+struct call {
+    int descriptor;
+    struct http_parse parse;
+    struct buffer input; /* what follows the head, once that is parsed */
+    bool has_ended;
+};
+
+static const char *read_more(struct call *call) {
+    if (buffer_length(&call->input) > ANSWER_LIMIT)
+        return "it is longer than 64 MiB";
+    char *room = buffer_reserve(&call->input, READ_SIZE);
+    if (!room)
+        return describe(ENOMEM);
+    ssize_t count = recv(call->descriptor, room, READ_SIZE, 0);
+    buffer_commit(&call->input, (size_t)MAX(count, 0));
+    call->has_ended = count == 0;
+    return count < 0 && errno != EINTR ? describe(errno) : NULL;
+}
+
+static const char *receive_head(struct call *call) {
+    enum http_verdict verdict = HTTP_INCOMPLETE;
+    while (verdict == HTTP_INCOMPLETE) {
+        const char *problem = read_more(call);
+        if (problem || call->has_ended)
+            return problem ? problem : CLOSED_EARLY;
+        verdict = http_parse_response(&call->parse, buffer_span(&call->input), HTTP_GET);
     }
+    if (verdict != HTTP_PARSED)
+        return "what came is not HTTP";
+    buffer_consume(&call->input, call->parse.length);
     return NULL;
+}
+
+/* HTTP/1.0 has no chunks, so a body ends at its length or at the close. */
+static const char *receive_body(struct call *call) {
+    uint64_t length = call->parse.head->content_length;
+    const char *problem = NULL;
+    while (!problem && !call->has_ended && buffer_length(&call->input) < length)
+        problem = read_more(call);
+    return call->has_ended && length != HTTP_UNKNOWN_LENGTH ? CLOSED_EARLY : problem;
 }
 
 static void report_refusal(struct admin_client *client, int status, const char *reason) {
@@ -162,15 +179,17 @@ static void report_refusal(struct admin_client *client, int status, const char *
         advice = client->settings->admin_token ? " (the token in admin-token-file was sent)"
                                                : " (give it with --admin-token-file PATH)";
     struct buffer text = {0};
-    escape_percent(&text, span_of(reason), SPAN(""));
-    log_error("%s%s", buffer_text(&text), advice);
+    for (struct span rest = span_of(reason); rest.length; buffer_clear(&text)) {
+        escape_percent(&text, span_cut(&rest, '\n'), SPAN(""));
+        log_error("%s%s", buffer_text(&text), advice);
+    }
     buffer_free(&text);
 }
 
 static enum exit_status interpret(struct admin_client *client, int status, struct span body,
                                   json_t **answer) {
     json_t *json = json_loadb(body.data, body.length, JSON_ALLOW_NUL, NULL);
-    if (status == 200 && json_is_object(json)) {
+    if (status == 200 && answer && json_is_object(json)) {
         *answer = json;
         return EXIT_DONE;
     }
@@ -184,38 +203,86 @@ static enum exit_status interpret(struct admin_client *client, int status, struc
     return reason && status == 400 ? EXIT_MISUSED : EXIT_FAILED;
 }
 
-static void write_request(struct admin_client *client, const char *method, struct buffer *target,
+static void write_request(struct admin_client *client, const char *method, const char *target,
                           struct buffer *out) {
-    buffer_printf(out, "%s %s HTTP/1.0\r\nHost: %s\r\n", method, buffer_text(target),
+    buffer_printf(out, "%s %s HTTP/1.0\r\nHost: %s\r\n", method, target,
                   buffer_text(&client->authority));
     if (client->settings->admin_token)
         buffer_printf(out, "Authorization: Bearer %s\r\n", client->settings->admin_token);
     if (strcmp(method, "POST") == 0)
         buffer_add_text(out, "Content-Length: 0\r\n");
     buffer_add_text(out, "\r\n");
-    out->failed |= target->failed || client->authority.failed;
+    out->failed |= !*target || client->authority.failed;
+}
+
+static bool passes(struct admin_client *client, const char *problem) {
+    if (problem)
+        log_error("no whole answer from %s: %s", buffer_text(&client->authority), problem);
+    return !problem;
+}
+
+/* True once the head is here. end_call is due either way. */
+static bool begin_call(struct admin_client *client, const char *method, const char *target,
+                       struct call *call) {
+    *call = (struct call){.descriptor = dial(client)};
+    if (call->descriptor < 0)
+        return false;
+    struct buffer request = {0};
+    write_request(client, method, target, &request);
+    const char *problem = send_all(call->descriptor, &request);
+    buffer_free(&request);
+    return passes(client, problem ? problem : receive_head(call));
+}
+
+static enum exit_status take_answer(struct admin_client *client, struct call *call,
+                                    json_t **answer) {
+    return passes(client, receive_body(call))
+               ? interpret(client, call->parse.head->status, buffer_span(&call->input), answer)
+               : EXIT_FAILED;
+}
+
+static void end_call(struct call *call) {
+    if (call->descriptor >= 0)
+        close(call->descriptor);
+    http_head_release(call->parse.head);
+    buffer_free(&call->input);
 }
 
 enum exit_status admin_client_call(struct admin_client *client, const char *method,
                                    struct buffer *target, json_t **answer) {
-    int descriptor = dial(client);
-    if (descriptor < 0)
-        return EXIT_FAILED;
-    struct buffer request = {0}, input = {0};
-    struct http_parse parse = {0};
-    write_request(client, method, target, &request);
-    const char *problem = send_all(descriptor, &request);
-    if (!problem)
-        problem = receive(descriptor, &input, &parse);
-    close(descriptor);
+    struct call call;
+    enum exit_status status = begin_call(client, method, buffer_text(target), &call)
+                                  ? take_answer(client, &call, answer)
+                                  : EXIT_FAILED;
+    end_call(&call);
+    return status;
+}
 
+static enum exit_status take_lines(struct admin_client *client, struct call *call,
+                                   bool (*take)(void *context, struct span line), void *context) {
+    do {
+        for (struct span rest; span_has(rest = buffer_span(&call->input), '\n');) {
+            struct span line = span_cut(&rest, '\n');
+            if (!take(context, line))
+                return EXIT_DONE;
+            buffer_consume(&call->input, line.length + 1);
+        }
+    } while (!read_more(call) && !call->has_ended);
+    log_error("the stream from %s has ended: the proxy stopped, or its token changed",
+              buffer_text(&client->authority));
+    return EXIT_FAILED;
+}
+
+enum exit_status admin_client_follow(struct admin_client *client, const char *target,
+                                     bool (*take)(void *context, struct span line), void *context) {
+    struct call call;
     enum exit_status status = EXIT_FAILED;
-    if (problem)
-        log_error("no whole answer from %s: %s", buffer_text(&client->authority), problem);
-    else if (parse.head)
-        status = interpret(client, parse.head->status, buffer_span(&input), answer);
-    http_head_release(parse.head);
-    buffer_free(&request);
-    buffer_free(&input);
+    if (begin_call(client, "GET", target, &call)) {
+        struct span type = http_value(call.parse.head, HTTP_CONTENT_TYPE);
+        status = span_equal(type, SPAN("text/event-stream"))
+                     ? take_lines(client, &call, take, context)
+                     : take_answer(client, &call, NULL);
+    }
+    end_call(&call);
     return status;
 }

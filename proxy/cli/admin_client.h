@@ -23,5 +23,9 @@ void admin_client_add_parameter(struct buffer *target, const char *name, const c
  * wrong. */
 enum exit_status admin_client_call(struct admin_client *client, const char *method,
                                    struct buffer *target, json_t **answer);
+/* Calls `take` with each line of a stream of events. EXIT_DONE if that returned false; otherwise it
+ * has printed why there are no more. */
+enum exit_status admin_client_follow(struct admin_client *client, const char *target,
+                                     bool (*take)(void *context, struct span line), void *context);
 
 #endif

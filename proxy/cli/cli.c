@@ -1,10 +1,12 @@
 #include "proxy/cli/cli.h"
 
+#include <signal.h>
 #include <stdio.h>
 
 #include "conf/reference.h"
 #include "core/log.h"
 #include "proxy/cli/remote.h"
+#include "proxy/cli/tail.h"
 #include "proxy/server/server.h"
 #include "proxy/server/snapshot.h"
 
@@ -21,6 +23,9 @@ static enum exit_status print_and_free(struct buffer *text) {
 }
 
 static enum exit_status serve(const struct invocation *invocation) {
+    /* Until the server takes them over, and after it has stopped, they must not end the process. */
+    signal(SIGHUP, SIG_IGN);
+    signal(SIGUSR1, SIG_IGN);
     struct settings *settings = invocation_load_settings(invocation, false);
     return settings ? (enum exit_status)server_run(settings, &invocation->source) : EXIT_MISUSED;
 }
@@ -78,6 +83,8 @@ static const struct command commands[] = {
     {"explain", "URL", "Say what is stored for a URL and how fresh it is, or why it is not stored.",
      REMOTE | OPTION_BIT(OPTION_URL), remote_explain},
     {"stats", "", "Show the counters of the running proxy.", REMOTE, remote_stats},
+    {"tail", "", "Print each request as it ends.", REMOTE, tail_run},
+    {"reload", "", "Have the running proxy read its configuration again.", REMOTE, remote_reload},
     {"ca", "[-c FILE] [--KEY VALUE]...",
      "Print the certificate that clients must trust for interception. The CA is made if need be.",
      0, print_ca},

@@ -8,11 +8,6 @@
 
 #define PAGE_LENGTH "1000"
 
-/* In ASCII, so that a terminal sees no control character. */
-static void print_json(const json_t *json) {
-    json_dumpf(json, stdout, JSON_ENSURE_ASCII | JSON_ENCODE_ANY);
-}
-
 static int count_selectors(const struct invocation *invocation) {
     const char *const *options = invocation->options;
     return !!options[OPTION_URL] + !!options[OPTION_PREFIX] + !!options[OPTION_HOST] +
@@ -40,12 +35,10 @@ static enum exit_status ask(const struct invocation *invocation, const char *met
     enum exit_status status = admin_client_init(&client, invocation)
                                   ? admin_client_call(&client, method, &target, &answer)
                                   : EXIT_MISUSED;
-    if (answer && invocation->options[OPTION_JSON]) {
-        print_json(answer);
-        putchar('\n');
-    } else if (answer) {
+    if (answer && invocation->options[OPTION_JSON])
+        report_json_line(answer);
+    else if (answer)
         report(answer);
-    }
     json_decref(answer);
     buffer_free(&target);
     admin_client_free(&client);
@@ -73,6 +66,10 @@ enum exit_status remote_stats(const struct invocation *invocation) {
     return ask(invocation, "GET", "/api/stats", report_stats);
 }
 
+enum exit_status remote_reload(const struct invocation *invocation) {
+    return ask(invocation, "POST", "/api/reload", report_reload);
+}
+
 /* A cache may hold millions of objects, so each page is printed as it comes. */
 struct listing {
     bool as_json;
@@ -85,7 +82,7 @@ static void print_page(struct listing *listing) {
     for (size_t i = 0; i < json_array_size(objects); i++, listing->printed++) {
         if (listing->as_json) {
             fputs(listing->printed ? ",\n" : "{\"objects\": [\n", stdout);
-            print_json(json_array_get(objects, i));
+            report_json(json_array_get(objects, i));
             continue;
         }
         if (!listing->printed)

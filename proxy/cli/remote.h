@@ -8,5 +8,6 @@ enum exit_status remote_purge(const struct invocation *invocation);
 enum exit_status remote_list(const struct invocation *invocation);
 enum exit_status remote_explain(const struct invocation *invocation);
 enum exit_status remote_stats(const struct invocation *invocation);
+enum exit_status remote_reload(const struct invocation *invocation);
 
 #endif

@@ -1,10 +1,12 @@
 #include "proxy/cli/report.h"
 
 #include <stdio.h>
+#include <time.h>
 
 #include "core/macros.h"
 #include "core/span.h"
 
+#define SHOWN_HOST_LIMIT 10
 #define FIGURE_SIZE 48
 /* These are valid to the end of the enclosing block. */
 #define SIZE_TEXT(bytes) format_size(bytes, (char[FIGURE_SIZE]){0})
@@ -34,6 +36,11 @@ static void print_text(struct span text) {
         else
             putchar(byte);
     }
+}
+
+static void print_column(struct span text, size_t width) {
+    print_text(text);
+    printf("%*s", (int)(width - MIN(width, text.length)) + 1, "");
 }
 
 static const char *format_size(double bytes, char text[FIGURE_SIZE]) {
@@ -68,6 +75,15 @@ static double percentage(double part, double whole) {
     return whole > 0 ? 100 * part / whole : 0;
 }
 
+void report_json(const json_t *json) {
+    json_dumpf(json, stdout, JSON_ENSURE_ASCII | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+}
+
+void report_json_line(const json_t *json) {
+    report_json(json);
+    putchar('\n');
+}
+
 static void print_purge(const json_t *answer, const char *verb) {
     double count = number_at(answer, "purged");
     printf("%s %.0f %s, %s.\n", verb, count, count == 1 ? "object" : "objects",
@@ -82,43 +98,140 @@ void report_dry_run(const json_t *answer) {
     print_purge(answer, "Would purge");
 }
 
-static void print_miss_reasons(json_t *reasons) {
-    const char *heading = "\nWhy requests missed\n", *name;
+static void print_traffic(const json_t *stats) {
+    double hits = number_at(stats, "hits"), misses = number_at(stats, "misses");
+    double sent = number_at(stats, "bytes_sent"), saved = number_at(stats, "bytes_from_cache");
+    printf("Requests     %.0f, with %.0f tunnels, %.0f denied and %.0f errors\n",
+           number_at(stats, "requests"), number_at(stats, "tunnels"), number_at(stats, "denied"),
+           number_at(stats, "errors"));
+    printf("Hits         %.0f (%.1f%% of hits and misses), %.0f of them stale\n", hits,
+           percentage(hits, hits + misses), number_at(stats, "stale_hits"));
+    printf("Misses       %.0f, %.0f of them revalidated\n", misses,
+           number_at(stats, "revalidated"));
+    printf("Sent         %s, of which %s from the cache (%.1f%%)\n", SIZE_TEXT(sent),
+           SIZE_TEXT(saved), percentage(saved, sent));
+    printf("Now          %.0f connections, %.0f downloads, %.0f requests waiting for them\n",
+           number_at(stats, "connections"), number_at(stats, "fills"), number_at(stats, "waiting"));
+}
+
+static void print_storage(const json_t *stats) {
+    double used = number_at(stats, "disk_bytes"), capacity = number_at(stats, "capacity");
+    printf("Objects      %.0f, with %s of bodies; %.0f evicted\n", number_at(stats, "objects"),
+           SIZE_TEXT(number_at(stats, "bytes")), number_at(stats, "evicted"));
+    printf("Disk         %s of %s (%.1f%%)\n", SIZE_TEXT(used), SIZE_TEXT(capacity),
+           percentage(used, capacity));
+}
+
+static void print_load(const json_t *stats) {
+    const json_t *reactors = json_object_get(stats, "reactors");
+    double uptime = MAX(number_at(stats, "uptime"), 1);
+    printf("Threads     ");
+    for (size_t i = 0; i < json_array_size(reactors); i++)
+        printf("%s %.1f%%", i ? "," : "",
+               percentage(number_at(json_array_get(reactors, i), "busy_seconds"), uptime));
+    printf(" busy since the start\n");
+}
+
+static void print_troubles(const json_t *stats) {
+    static const struct {
+        const char *key, *words;
+    } troubles[] = {{"write_failures", "writes to the cache have failed"},
+                    {"damaged", "damaged objects were removed"},
+                    {"log_lines_dropped", "log lines were dropped"}};
+    for (size_t i = 0; i < COUNT_OF(troubles); i++)
+        if (number_at(stats, troubles[i].key) > 0)
+            printf("Warning      %.0f %s\n", number_at(stats, troubles[i].key), troubles[i].words);
+}
+
+static const char *commonest(json_t *counts) {
+    const char *best = NULL, *name;
     json_t *count;
-    json_object_foreach (reasons, name, count) {
-        if (json_number_value(count) <= 0)
-            continue;
-        printf("%s%12.0f  ", heading, json_number_value(count));
-        print_text(span_of(name));
+    json_object_foreach (counts, name, count) {
+        if (json_number_value(count) > (best ? number_at(counts, best) : 0))
+            best = name;
+    }
+    return best;
+}
+
+static void print_miss_reasons(const json_t *stats) {
+    json_t *left = json_copy(json_object_get(stats, "miss_reasons"));
+    if (commonest(left))
+        printf("\nWhy requests missed\n");
+    for (const char *name; (name = commonest(left)); json_object_del(left, name)) {
+        printf("%11.0f  ", number_at(left, name));
+        print_column(span_of(name), 16);
+        print_text(text_at(json_object_get(stats, "reason_explanations"), name));
         putchar('\n');
-        heading = "";
+    }
+    json_decref(left);
+}
+
+static void print_top_hosts(const json_t *hosts) {
+    if (json_array_size(hosts))
+        printf("\n%11s %7s %11s %11s  %s\n", "REQUESTS", "HITS", "SENT", "FROM CACHE", "HOST");
+    for (size_t i = 0; i < MIN(json_array_size(hosts), SHOWN_HOST_LIMIT); i++) {
+        const json_t *host = json_array_get(hosts, i);
+        double requests = number_at(host, "requests");
+        printf("%11.0f %6.1f%% %11s %11s  ", requests,
+               percentage(number_at(host, "hits"), requests), SIZE_TEXT(number_at(host, "bytes")),
+               SIZE_TEXT(number_at(host, "bytes_from_cache")));
+        print_text(text_at(host, "host"));
+        putchar('\n');
     }
 }
 
 void report_stats(const json_t *answer) {
-    double hits = number_at(answer, "hits"), misses = number_at(answer, "misses");
-    double sent = number_at(answer, "bytes_sent"), saved = number_at(answer, "bytes_from_cache");
-    double used = number_at(answer, "bytes"), capacity = number_at(answer, "capacity");
-    printf("Uptime       %s\n", TIME_TEXT(number_at(answer, "uptime")));
-    printf("Requests     %.0f\n", number_at(answer, "requests"));
-    printf("Hits         %.0f (%.1f%% of hits and misses)\n", hits,
-           percentage(hits, hits + misses));
-    printf("Misses       %.0f\n", misses);
-    printf("Sent         %s, of which %s from the cache (%.1f%%)\n", SIZE_TEXT(sent),
-           SIZE_TEXT(saved), percentage(saved, sent));
-    printf("Objects      %.0f\n", number_at(answer, "objects"));
-    printf("Stored       %s of %s (%.1f%%)\n", SIZE_TEXT(used), SIZE_TEXT(capacity),
-           percentage(used, capacity));
-    printf("Connections  %.0f\n", number_at(answer, "connections"));
-    printf("Downloads    %.0f in progress, with %.0f waiting\n", number_at(answer, "fills"),
-           number_at(answer, "waiting"));
+    printf("Proxy        ");
+    print_text(text_at(answer, "name"));
+    printf(", version ");
+    print_text(text_at(answer, "version"));
+    printf(", up %s\n", TIME_TEXT(number_at(answer, "uptime")));
+    print_traffic(answer);
+    print_storage(answer);
+    print_load(answer);
+    print_troubles(answer);
+    print_miss_reasons(answer);
+    print_top_hosts(json_object_get(answer, "top_hosts"));
+}
 
-    printf("By thread   ");
-    const json_t *reactors = json_object_get(answer, "reactors");
-    for (size_t i = 0; i < json_array_size(reactors); i++)
-        printf("%s %.0f", i ? "," : "", number_at(json_array_get(reactors, i), "requests"));
-    printf(" requests\n");
-    print_miss_reasons(json_object_get(answer, "miss_reasons"));
+static void print_each(const json_t *texts, const char *before, const char *after) {
+    for (size_t i = 0; i < json_array_size(texts); i++) {
+        fputs(before, stdout);
+        print_text(text_of(json_array_get(texts, i)));
+        puts(after);
+    }
+}
+
+void report_reload(const json_t *answer) {
+    puts("Reloaded.");
+    print_each(json_object_get(answer, "needs_restart"), "",
+               " keeps its running value until a restart.");
+    print_each(json_object_get(answer, "warnings"), "Warning: ", ".");
+}
+
+static void print_local_time(const char *iso) {
+    struct tm parts = {0};
+    if (iso && strptime(iso, "%Y-%m-%dT%H:%M:%S", &parts))
+        localtime_r(&(time_t){timegm(&parts)}, &parts);
+    printf("%02d:%02d:%02d  ", parts.tm_hour, parts.tm_min, parts.tm_sec);
+}
+
+void report_event(const json_t *event) {
+    struct span user = text_at(event, "user"), reason = text_at(event, "reason");
+    struct span error = text_at(json_object_get(event, "error"), "message");
+    print_local_time(json_string_value(json_object_get(event, "time")));
+    print_column(user.length ? user : text_at(event, "client"), 15);
+    print_column(text_at(event, "cache"), 11);
+    printf("%03.0f %10s %8.1f ms  ", number_at(event, "status"),
+           SIZE_TEXT(number_at(event, "bytes")), number_at(event, "elapsed_ms"));
+    print_column(text_at(event, "method"), 0);
+    print_text(text_at(event, "url"));
+    if (error.length || reason.length) {
+        printf("  (");
+        print_text(error.length ? error : reason);
+        putchar(')');
+    }
+    putchar('\n');
 }
 
 void report_object_heading(void) {

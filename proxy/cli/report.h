@@ -1,14 +1,20 @@
-/* The admin API's answers, printed for people on standard output. Whatever the JSON holds, no byte
- * outside printable ASCII gets from it to the terminal. */
+/* The admin API's answers, printed on standard output, for people or as JSON. Whatever the JSON
+ * holds, no byte outside printable ASCII gets from it to the terminal. */
 #ifndef PROXY_CLI_REPORT_H
 #define PROXY_CLI_REPORT_H
 
 #include <jansson.h>
 
+void report_json(const json_t *json);
+void report_json_line(const json_t *json);
+
 void report_purge(const json_t *answer);
 void report_dry_run(const json_t *answer);
 void report_stats(const json_t *answer);
 void report_explanation(const json_t *answer);
+void report_reload(const json_t *answer);
+/* One request that has ended, as a line. */
+void report_event(const json_t *event);
 
 void report_object_heading(void);
 /* One member of a listing, as a line under that heading. */

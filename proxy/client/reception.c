@@ -73,6 +73,15 @@ void reception_open(struct desk *desk, struct broadcast *broadcast) {
     top_hosts_init(&desk->traffic.hosts);
 }
 
+void reception_reconfigure(struct desk *desk, const struct client_options *options,
+                           struct lease *lease) {
+    lease_release(desk->lease);
+    desk->lease = lease;
+    desk->options = options;
+    expiry_queue_set_delay(&desk->unused, options->head_timeout);
+    expiry_queue_set_delay(&desk->idle, options->idle_timeout);
+}
+
 /* One last look, which serves a request that has just arrived and closes the connection if none
  * has.
  */

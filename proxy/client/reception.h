@@ -7,6 +7,9 @@
 
 /* For a desk whose fields down to `serve_context` are set. It takes over the lease. */
 void reception_open(struct desk *desk, struct broadcast *broadcast);
+/* For requests that begin from now on. It takes over the lease. */
+void reception_reconfigure(struct desk *desk, const struct client_options *options,
+                           struct lease *lease);
 /* Closes the idle connections, and the others as their requests end. */
 void reception_drain(struct desk *desk);
 /* Ends every connection now. No socket may be on its way. */

@@ -1,25 +1,23 @@
 #include "proxy/server/server.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include "core/clock.h"
 #include "core/log.h"
 #include "core/watchdog.h"
 #include "http/strict.h"
 #include "proxy/server/acceptor.h"
-#include "proxy/server/station.h"
+#include "proxy/server/log_file.h"
+#include "proxy/server/reloader.h"
 
 #define WORKER_COUNT 4
 #define WORKER_QUEUE_LIMIT 1024
 #define TEND_INTERVAL (5 * SECOND)
 #define DRAIN_CHECK_INTERVAL 20
 
-static const int handled_signals[] = {SIGINT, SIGTERM};
+static const int handled_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGUSR1};
 
 struct server {
     struct reactor reactor; /* the main thread's */
@@ -30,10 +28,9 @@ struct server {
     int64_t drain_until; /* 0 unless it is draining */
 
     struct identity identity;
-    struct snapshot *snapshot;
+    struct reloader reloader;
     struct acceptor acceptor;
     struct cache cache;
-    struct logger *access_logger;
     struct broadcast broadcast;
     struct overview overview;
     struct station *stations;
@@ -50,25 +47,35 @@ static bool has_clients(const struct server *server) {
 static void tick(struct task *task) {
     struct server *server = OWNER_OF(task, struct server, tick);
     cache_tend(&server->cache);
-    if (server->drain_until && (!has_clients(server) || clock_steady() >= server->drain_until))
+    if (server->drain_until && !server->reloader.is_busy &&
+        (!has_clients(server) || clock_steady() >= server->drain_until))
         reactor_stop(&server->reactor);
     timer_start(&server->timer, server->drain_until ? DRAIN_CHECK_INTERVAL : TEND_INTERVAL);
 }
 
+static void stop_within(struct server *server, int64_t delay) {
+    server->drain_until = clock_steady() + delay;
+    reloader_close(&server->reloader);
+    reactor_schedule(&server->reactor, &server->tick);
+}
+
 static void begin_draining(struct server *server) {
     log_info("stopping once the running requests have ended");
-    server->drain_until = clock_steady() + server->snapshot->settings->drain_timeout;
     acceptor_drain(&server->acceptor);
     for (size_t i = 0; i < server->overview.desk_count; i++)
         station_drain(&server->stations[i]);
-    reactor_schedule(&server->reactor, &server->tick);
+    stop_within(server, server->reloader.snapshot->settings->drain_timeout);
 }
 
 static void on_signal(evutil_socket_t number, short what, void *argument) {
     (void)what;
     struct server *server = argument;
-    if (number == SIGINT)
-        reactor_stop(&server->reactor);
+    if (number == SIGHUP)
+        reloader_reload(&server->reloader);
+    else if (number == SIGUSR1)
+        reloader_reopen_log(&server->reloader);
+    else if (number == SIGINT)
+        stop_within(server, 0);
     else if (!server->drain_until)
         begin_draining(server);
 }
@@ -81,7 +88,10 @@ static bool lacks_resources(void) {
 static bool prepare_main_thread(struct server *server) {
     server->tick.run = tick;
     timer_init(&server->timer, &server->reactor, &server->tick);
-    if (!reactor_init(&server->reactor))
+    reloader_init(&server->reloader, &server->reactor);
+    /* Its jobs are one round of the reloader and one for each snapshot, so they need no limit. */
+    if (!reactor_init(&server->reactor) ||
+        !(server->identity.loader = workers_start("loader", 1, SIZE_MAX)))
         return lacks_resources();
     for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
         struct event *event = &server->signals[server->signal_count++];
@@ -93,16 +103,19 @@ static bool prepare_main_thread(struct server *server) {
     return true;
 }
 
-static bool open_access_log(struct server *server, const char *path) {
-    if (!path)
-        return true;
-    int fd = strcmp(path, "-") == 0 ? STDOUT_FILENO
-                                    : open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0640);
-    if (fd < 0) {
-        log_error("cannot open the access log %s: %s", path, strerror(errno));
-        return false;
+static void log_and_free(struct buffer *errors) {
+    for (struct span lines = buffer_span(errors); lines.length;) {
+        struct span line = span_cut(&lines, '\n');
+        log_error("%.*s", SPAN_ARGS(line));
     }
-    return (server->access_logger = logger_start(fd)) || lacks_resources();
+    buffer_free(errors);
+}
+
+static bool open_access_log(struct server *server, const char *path) {
+    struct buffer errors = {0};
+    bool is_open = !path || (server->reloader.logger = log_file_open(path, &errors));
+    log_and_free(&errors);
+    return is_open;
 }
 
 /* What can fail for a reason that the operator must mend. */
@@ -135,7 +148,8 @@ static bool start_watchdog(struct server *server) {
 }
 
 static bool start_stations(struct server *server) {
-    size_t count = server->snapshot->settings->threads, size = count * sizeof(struct station);
+    size_t count = server->reloader.snapshot->settings->threads,
+           size = count * sizeof(struct station);
     struct overview *overview = &server->overview;
     server->stations = aligned_alloc(_Alignof(struct station), size);
     overview->desks = calloc(count, sizeof(struct desk *));
@@ -146,11 +160,15 @@ static bool start_stations(struct server *server) {
     overview->cache = &server->cache;
     broadcast_init(&server->broadcast);
     overview->broadcast = &server->broadcast;
+    overview->reloader = &server->reloader;
+    overview->order_reload = reloader_order;
+    server->reloader.stations = server->stations;
     overview->started = clock_steady();
     for (; overview->desk_count < count; overview->desk_count++)
         overview->desks[overview->desk_count] = &server->stations[overview->desk_count].desk;
     for (size_t i = 0; i < count; i++)
-        if (!station_start(&server->stations[i], server->snapshot, overview, server->access_logger))
+        if (!station_start(&server->stations[i], server->reloader.snapshot, overview,
+                           server->reloader.logger))
             return false;
     return start_watchdog(server);
 }
@@ -162,13 +180,9 @@ static bool start(struct server *server, struct settings *settings) {
         return false;
     }
     struct buffer errors = {0};
-    server->snapshot = snapshot_new(settings, &server->identity, &errors);
-    for (struct span lines = buffer_span(&errors); lines.length;) {
-        struct span line = span_cut(&lines, '\n');
-        log_error("%.*s", SPAN_ARGS(line));
-    }
-    buffer_free(&errors);
-    if (!server->snapshot)
+    server->reloader.snapshot = snapshot_new(settings, &server->identity, &errors);
+    log_and_free(&errors);
+    if (!server->reloader.snapshot)
         return false;
     const struct overview *overview = &server->overview;
     return start_stations(server) && (acceptor_start(&server->acceptor, &server->reactor,
@@ -183,14 +197,17 @@ static void stop(struct server *server) {
     watchdog_stop(server->watchdog);
     for (size_t i = 0; i < server->overview.desk_count; i++)
         station_stop(&server->stations[i]);
+    reactor_drain(&server->reactor); /* turns away the last orders to reload */
+    workers_stop(server->identity.loader);
     workers_stop(server->overview.workers);
     cache_stop(&server->cache);
     for (size_t i = 0; i < server->overview.desk_count; i++)
         station_free(&server->stations[i]);
     cache_close(&server->cache);
     workers_free(server->overview.workers);
-    logger_stop(server->access_logger);
-    snapshot_release(server->snapshot);
+    logger_stop(server->reloader.logger);
+    snapshot_release(server->reloader.snapshot);
+    workers_free(server->identity.loader);
     buffer_free(&server->identity.name);
     free(server->overview.desks);
     free(server->stations);
@@ -212,7 +229,6 @@ static void prepare_process(void) {
 }
 
 int server_run(struct settings *settings, const struct settings_source *source) {
-    (void)source;
     if (!http_strict_self_test()) {
         log_error("llhttp was compiled without LLHTTP_STRICT_MODE, and is not safe to serve with");
         settings_free(settings);
@@ -227,6 +243,8 @@ int server_run(struct settings *settings, const struct settings_source *source) 
         free(server);
         return EXIT_FAILURE;
     }
+    server->reloader.source = source;
+    server->reloader.identity = &server->identity;
     bool has_started = start(server, settings);
     if (has_started) {
         log_info("ready");

@@ -22,6 +22,7 @@ struct snapshot *snapshot_new(struct settings *settings, const struct identity *
     }
     *snapshot = (struct snapshot){
         .references = 1,
+        .loader = identity->loader,
         .settings = settings,
         .rules = {.clients = settings->allow_clients,
                   .purge_clients = settings->purge_clients,
@@ -61,12 +62,19 @@ struct snapshot *snapshot_new(struct settings *settings, const struct identity *
     return NULL;
 }
 
-void snapshot_release(struct snapshot *snapshot) {
-    if (!snapshot || --snapshot->references)
-        return;
+static void dispose(struct job *job) {
+    struct snapshot *snapshot = OWNER_OF(job, struct snapshot, disposal);
     tls_setup_close(&snapshot->tls);
     settings_free(snapshot->settings);
     free(snapshot);
+}
+
+void snapshot_release(struct snapshot *snapshot) {
+    if (!snapshot || --snapshot->references)
+        return;
+    snapshot->disposal.work = dispose;
+    if (!workers_submit(snapshot->loader, &snapshot->disposal)) /* the reactors have stopped */
+        dispose(&snapshot->disposal);
 }
 
 static void end_lease(struct lease *lease) {

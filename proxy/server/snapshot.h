@@ -11,10 +11,13 @@ struct identity {
     struct buffer name;
     struct address own[2 * ENDPOINT_LIMIT]; /* where Larder listens, with the ports that it got */
     size_t own_count;
+    struct workers *loader; /* one thread, which builds snapshots and frees them */
 };
 
 struct snapshot {
     atomic_uint references;
+    struct workers *loader;
+    struct job disposal;
     struct settings *settings;
     struct access_rules rules;
     struct tls_setup tls;
@@ -26,7 +29,7 @@ struct snapshot {
  * NULL after adding a line to `errors`. */
 struct snapshot *snapshot_new(struct settings *settings, const struct identity *identity,
                               struct buffer *errors);
-/* Accepts NULL. */
+/* The last release leaves the freeing to the loader, as long lists take a while. Accepts NULL. */
 void snapshot_release(struct snapshot *snapshot);
 /* One reactor's hold on it, with one user. NULL if memory ran out. */
 struct lease *snapshot_lease(struct snapshot *snapshot);

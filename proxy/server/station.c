@@ -6,6 +6,31 @@
 #include "proxy/client/reception.h"
 #include "proxy/upstream/fetch.h"
 
+/* The system's servers may have changed, whatever the options say. */
+static bool keeps_dns(const struct dns_options *before, const struct dns_options *after) {
+    if (!after->server_count || before->server_count != after->server_count)
+        return false;
+    for (size_t i = 0; i < after->server_count; i++)
+        if (!address_same_host(&before->servers[i], &after->servers[i]) ||
+            before->servers[i].port != after->servers[i].port)
+            return false;
+    return before->timeout == after->timeout;
+}
+
+static void on_handover(struct letter *letter) {
+    struct station *station = OWNER_OF(letter, struct station, handover.letter);
+    struct handover *handover = &station->handover;
+    const struct snapshot *snapshot = handover->snapshot;
+    const struct settings *settings = snapshot->settings;
+    if (station->has_old_dns || !keeps_dns(&station->snapshot->dns, &snapshot->dns))
+        station->has_old_dns = !dns_resolver_configure(station->upstream.resolver, &snapshot->dns);
+    expiry_queue_set_delay(&station->upstream.pool.idle, settings->origin_idle_timeout);
+    access_log_redirect(&station->desk.log, handover->logger, settings->access_log_format);
+    station->snapshot = snapshot;
+    reception_reconfigure(&station->desk, &snapshot->client, handover->lease);
+    reactor_post(handover->sender, &handover->receipt);
+}
+
 static void on_drain(struct letter *letter) {
     reception_drain(&OWNER_OF(letter, struct station, drain)->desk);
 }
@@ -27,6 +52,7 @@ static bool open_station(struct station *station, struct snapshot *snapshot,
     struct desk *desk = &station->desk;
     if (!reactor_init(reactor) || !(desk->lease = snapshot_lease(snapshot)))
         return false;
+    station->snapshot = snapshot;
     station->admin = (struct admin){overview, desk};
     desk->reactor = upstream->reactor = reactor;
     desk->upstream = upstream;
@@ -55,6 +81,11 @@ bool station_start(struct station *station, struct snapshot *snapshot,
     if (!station->is_running)
         log_error("a thread could not be started: memory or descriptors ran out");
     return station->is_running;
+}
+
+void station_hand_over(struct station *station) {
+    station->handover.letter.open = on_handover;
+    reactor_post(&station->reactor, &station->handover.letter);
 }
 
 void station_drain(struct station *station) {

@@ -1,12 +1,13 @@
 """The program under test, which the environment variable LARDER names."""
 
+import contextlib
 import os
 import pathlib
 import re
 import signal
 import subprocess
 import urllib.parse
-from typing import Any, NamedTuple
+from typing import Any, Iterator, NamedTuple
 
 from .client import Client, Response
 from .waiting import PATIENCE, eventually
@@ -213,3 +214,14 @@ class Larder:
     def cli(self, *arguments: Any) -> subprocess.CompletedProcess[str]:
         """Runs a command that talks to this proxy."""
         return run_larder(self.folder, *arguments, "--admin", self.admin_authority)
+
+    @contextlib.contextmanager
+    def spawn(self, *arguments: str, output: pathlib.Path) -> Iterator[subprocess.Popen[str]]:
+        """The same, for a command that goes on."""
+        with open(output, "w") as out, subprocess.Popen(
+                [PROGRAM, *arguments, "--admin", self.admin_authority], env=self._environment,
+                stdout=out, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                yield process
+            finally:
+                process.kill()

@@ -1,0 +1,231 @@
+#include "proxy/server/reloader.h"
+
+#include "core/log.h"
+#include "proxy/server/log_file.h"
+
+#define WAITING_LIMIT 256
+
+static void begin_round(struct reloader *reloader);
+
+void reloader_init(struct reloader *reloader, struct reactor *reactor) {
+    reloader->reactor = reloader->job.reactor = reactor;
+    list_init(&reloader->waiting);
+    list_init(&reloader->orders);
+}
+
+static size_t count_stations(const struct reloader *reloader) {
+    return reloader->snapshot->settings->threads;
+}
+
+/* The loader's queue has no limit, and it outlasts the last round. */
+static void submit(struct reloader *reloader, void (*work)(struct job *job),
+                   void (*done)(struct job *job)) {
+    reloader->job.work = work;
+    reloader->job.done = done;
+    workers_submit(reloader->identity->loader, &reloader->job);
+}
+
+static void answer(struct reload_order *order, const struct reload_report *report) {
+    order->report.outcome = report->outcome;
+    buffer_add(&order->report.problems, buffer_span(&report->problems));
+    buffer_add(&order->report.needs_restart, buffer_span(&report->needs_restart));
+    reactor_post(order->reactor, &order->answer);
+}
+
+static void turn_away(struct reload_order *order, const char *why) {
+    buffer_add_text(&order->report.problems, why);
+    answer(order, &(struct reload_report){.outcome = RELOAD_IMPOSSIBLE});
+}
+
+static void log_problems(const struct reload_report *report) {
+    for (struct span rest = buffer_span(&report->problems); rest.length;) {
+        struct span line = span_cut(&rest, '\n');
+        if (report->outcome == RELOAD_DONE)
+            log_warning("%.*s", SPAN_ARGS(line));
+        else
+            log_error("%.*s", SPAN_ARGS(line));
+    }
+}
+
+static void end_round(struct job *job) {
+    struct reloader *reloader = OWNER_OF(job, struct reloader, job);
+    for (struct link *link; (link = list_shift(&reloader->orders));)
+        answer(OWNER_OF(link, struct reload_order, link), &reloader->report);
+    reload_report_free(&reloader->report);
+    reloader->is_busy = false;
+    begin_round(reloader);
+}
+
+static void end_reload(struct job *job) {
+    struct reload_report *report = &OWNER_OF(job, struct reloader, job)->report;
+    log_problems(report);
+    if (buffer_length(&report->needs_restart))
+        log_warning("these keep their running values until a restart: %s",
+                    buffer_text(&report->needs_restart));
+    if (report->outcome == RELOAD_DONE)
+        log_info("reloaded the configuration");
+    else
+        log_error("the reload failed, and the old configuration stays");
+    end_round(job);
+}
+
+static void retire(struct job *job) {
+    struct reloader *reloader = OWNER_OF(job, struct reloader, job);
+    logger_stop(reloader->other_logger);
+    reloader->other_logger = NULL;
+}
+
+static void on_taken(struct letter *letter) {
+    struct handover *handover = OWNER_OF(letter, struct handover, receipt);
+    struct reloader *reloader = handover->context;
+    if (--reloader->stations_left)
+        return;
+    bool has_old_dns = false;
+    for (size_t i = 0; i < count_stations(reloader); i++)
+        has_old_dns |= reloader->stations[i].has_old_dns;
+    if (has_old_dns)
+        buffer_add_text(&reloader->report.problems,
+                        "name lookups could not take the new settings; reload again\n");
+    submit(reloader, retire, end_reload);
+}
+
+static bool moves_log(const struct settings *running, const struct settings *loaded) {
+    return !running->access_log || !loaded->access_log ||
+           strcmp(running->access_log, loaded->access_log) != 0;
+}
+
+static void hand_over(struct job *job) {
+    struct reloader *reloader = OWNER_OF(job, struct reloader, job);
+    if (reloader->report.outcome != RELOAD_DONE) {
+        end_reload(job);
+        return;
+    }
+    if (moves_log(reloader->snapshot->settings, reloader->next_snapshot->settings)) {
+        struct logger *last = reloader->logger;
+        reloader->logger = reloader->other_logger;
+        reloader->other_logger = last;
+    }
+    snapshot_release(reloader->snapshot);
+    reloader->snapshot = reloader->next_snapshot;
+    reloader->stations_left = count_stations(reloader);
+    for (size_t i = 0; i < count_stations(reloader); i++) {
+        struct handover *handover = &reloader->stations[i].handover;
+        handover->snapshot = reloader->snapshot;
+        handover->logger = reloader->logger;
+        handover->sender = reloader->reactor;
+        handover->receipt.open = on_taken;
+        handover->context = reloader;
+        station_hand_over(&reloader->stations[i]);
+    }
+}
+
+/* A log that moves gets a logger of its own, so that no line meant for one file lands in the other.
+ */
+static bool prepare_log(struct reloader *reloader) {
+    const struct settings *loaded = reloader->next_snapshot->settings;
+    struct buffer *problems = &reloader->report.problems;
+    if (!loaded->access_log)
+        return true;
+    if (moves_log(reloader->snapshot->settings, loaded))
+        return (reloader->other_logger = log_file_open(loaded->access_log, problems)) != NULL;
+    log_file_reopen(reloader->logger, loaded->access_log, problems);
+    return true;
+}
+
+static enum reload_outcome prepare(struct reloader *reloader, struct settings *settings) {
+    struct reload_report *report = &reloader->report;
+    reloader->next_snapshot = snapshot_new(settings, reloader->identity, &report->problems);
+    if (!reloader->next_snapshot)
+        return RELOAD_WRONG;
+    bool has_memory = true;
+    for (size_t i = 0; i < count_stations(reloader); i++) {
+        struct lease *lease = has_memory ? snapshot_lease(reloader->next_snapshot) : NULL;
+        has_memory = (reloader->stations[i].handover.lease = lease);
+    }
+    if (!has_memory) {
+        buffer_add_text(&report->problems, "memory ran out\n");
+        return RELOAD_IMPOSSIBLE;
+    }
+    if (!prepare_log(reloader))
+        return RELOAD_WRONG;
+    if (settings->needs_restart)
+        buffer_add_text(&report->needs_restart, settings->needs_restart);
+    return RELOAD_DONE;
+}
+
+static void load(struct job *job) {
+    struct reloader *reloader = OWNER_OF(job, struct reloader, job);
+    struct settings_source source = *reloader->source;
+    source.running = reloader->snapshot->settings;
+    /* A file that has vanished must not be taken for an empty one, which would lift every rule. */
+    source.file_is_optional &= !source.running->file;
+    struct settings *settings = settings_load(&source, &reloader->report.problems);
+    reloader->report.outcome = settings ? prepare(reloader, settings) : RELOAD_WRONG;
+    if (!settings || !reloader->next_snapshot || reloader->report.outcome == RELOAD_DONE)
+        return;
+    for (size_t i = 0; i < count_stations(reloader); i++)
+        lease_release(reloader->stations[i].handover.lease);
+    snapshot_release(reloader->next_snapshot);
+}
+
+static void reopen_log(struct job *job) {
+    struct reloader *reloader = OWNER_OF(job, struct reloader, job);
+    const char *path = reloader->snapshot->settings->access_log;
+    reloader->report.outcome = RELOAD_DONE;
+    if (path && log_file_reopen(reloader->logger, path, &reloader->report.problems))
+        log_info("reopened the access log");
+    log_problems(&reloader->report);
+}
+
+static void begin_round(struct reloader *reloader) {
+    if (reloader->is_busy || !(reloader->wants_reopen || reloader->wants_reload))
+        return;
+    reloader->is_busy = true;
+    if (reloader->wants_reopen) {
+        reloader->wants_reopen = false;
+        submit(reloader, reopen_log, end_round);
+        return;
+    }
+    reloader->wants_reload = false;
+    reloader->waiting_count = 0;
+    list_take_all(&reloader->orders, &reloader->waiting);
+    submit(reloader, load, hand_over);
+}
+
+void reloader_reload(struct reloader *reloader) {
+    if (reloader->is_closed)
+        log_warning("there will be no reload, because Larder is stopping");
+    reloader->wants_reload = !reloader->is_closed;
+    begin_round(reloader);
+}
+
+void reloader_reopen_log(struct reloader *reloader) {
+    reloader->wants_reopen = true;
+    begin_round(reloader);
+}
+
+static void on_order(struct letter *letter) {
+    struct reload_order *order = OWNER_OF(letter, struct reload_order, request);
+    struct reloader *reloader = order->reloader;
+    if (reloader->is_closed || reloader->waiting_count == WAITING_LIMIT) {
+        turn_away(order,
+                  reloader->is_closed ? "Larder is stopping" : "too many reloads are waiting");
+        return;
+    }
+    list_append(&reloader->waiting, &order->link);
+    reloader->waiting_count++;
+    reloader_reload(reloader);
+}
+
+void reloader_order(struct reloader *reloader, struct reload_order *order) {
+    order->reloader = reloader;
+    order->request.open = on_order;
+    reactor_post(reloader->reactor, &order->request);
+}
+
+void reloader_close(struct reloader *reloader) {
+    reloader->is_closed = true;
+    reloader->wants_reload = false;
+    for (struct link *link; (link = list_shift(&reloader->waiting));)
+        turn_away(OWNER_OF(link, struct reload_order, link), "Larder is stopping");
+}
