@@ -67,7 +67,7 @@ struct settings {
     struct host_list *profile_hosts; /* those that the chosen profiles intercept */
     char *admin_token;               /* what admin_token_file holds */
     char *file;                      /* the configuration file that was read, if any */
-    char *needs_restart; /* the keys that were kept as they are running, if any */
+    char *needs_restart;             /* the keys that were kept as they are running, if any */
 };
 
 /* "--key value", without the dashes. */

@@ -1,7 +1,10 @@
-"""The access log, in the form that tools written for Squid read."""
+"""The access log, in its three forms, and the tools that read them."""
 
+import json
+import os
 import re
 import signal
+import subprocess
 import time
 
 import pytest
@@ -102,6 +105,97 @@ def test_usr1_reopens_it(larder, origin):
     larder.log(1)
     rotated = path.rename(path.with_suffix(".1"))
     larder.signal(signal.SIGUSR1)
-    eventually(path.exists)
+    larder.said("reopened the access log")
     larder.get(url)
     assert len(larder.log(1)) == len(rotated.read_text().splitlines()) == 1
+
+
+@pytest.mark.threaded
+def test_usr1_keeps_the_old_file_if_the_new_one_cannot_be_made(larder, origin):
+    path, url = larder.settings["access_log"], origin.serve(Reply())
+    rotated = path.rename(path.with_suffix(".1"))
+    path.mkdir()
+    larder.signal(signal.SIGUSR1)
+    larder.said("warning: cannot reopen the access log .*Is a directory")
+    larder.get(url)
+    eventually(lambda: url in rotated.read_text())
+
+
+@pytest.mark.threaded
+def test_a_log_that_nobody_reads_stalls_nothing_and_its_losses_are_counted(start, origin, tmp_path):
+    os.mkfifo(path := tmp_path / "pipe")
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        larder, count = start(access_log=path, threads=1), 900
+        client, url = larder.connect(), origin.serve(fresh(), path="/" + "x" * 7000)
+        for _ in range(count):
+            assert client.get(url).status == 200
+        assert larder.api("reload", "POST")["reloaded"]  # the last lines leave the reactor
+        dropped = larder.stats()["log_lines_dropped"]
+        assert f"{dropped} log lines were dropped" in larder.cli("stats").stdout
+        larder.signal(signal.SIGINT)
+        os.set_blocking(pipe.fileno(), True)
+        assert pipe.read().count(b"\n") == count - dropped
+    larder.wait()
+
+
+NASTY = "\"'\\<script>%s%n\\\"\xff\xc3\xe2\x80\xa8"
+ESCAPED = "%22'%5C<script>%s%n%5C%22%FF%C3%E2%80%A8"
+
+
+@pytest.fixture
+def log_of_all_sorts(start, origin, gate):
+    """The path of a log of ten requests, the first of them hostile."""
+    def write(form):
+        larder = start(threads=1, connect_ports=origin.port, access_log_format=form,
+                       listen=["127.0.0.1:0", "[::1]:0"])
+        larder.get(origin.serve(Reply(content_type=NASTY), path=f"/{NASTY}?secret"),
+                   user_agent="a\tb " + NASTY, referer=f"http://a.test/{NASTY}?secret")
+        url = origin.serve(stale(), fresh(status=304))
+        for _ in range(3):
+            larder.get(url, referer="http://user:secret@a.test/")
+        larder.connect(larder.addresses[1]).get(url, version="1.0")
+        larder.get(origin.authority, "CONNECT")
+        larder.get("denied.test:1", "CONNECT")
+        larder.get(origin.url(host="nowhere.test"))
+        garbage = larder.connect()
+        garbage.send(b"\x16\x03\x01 \"\r\n\r\n")
+        garbage.response()
+        larder.ask(origin.serve(gate))
+        larder.settle(requests=10)
+        larder.stop()
+        path = larder.settings["access_log"]
+        assert re.fullmatch(rb"([ -~]+\n){10}", path.read_bytes())
+        assert "secret" not in path.read_text()
+        return path
+
+    return write
+
+
+def test_calamaris_reads_every_line_of_the_squid_log(log_of_all_sorts, origin):
+    text = log_of_all_sorts("squid").read_text()
+    assert text.split()[6:10:3] == [origin.url(f"/{ESCAPED}?"), ESCAPED]
+    report = subprocess.run(["calamaris", "-a"], input=text, text=True, capture_output=True,
+                            check=True, errors="replace").stdout
+    assert re.search(r"lines parsed: +lines +10\b", report)
+    assert re.search(r"invalid lines: +lines +0\b", report)
+
+
+def test_goaccess_reads_every_line_of_the_combined_log(log_of_all_sorts, origin):
+    path = log_of_all_sorts("combined")
+    start, _, rest = re.split(r"\[(\d\d/\w{3}/\d{4}(?::\d\d){3} \+0000)\]", path.read_text())[:3]
+    assert start == "127.0.0.1 - - "
+    assert re.sub(r"200 \d+", "200 N", rest.splitlines()[0]) == (
+        f' "GET {origin.url("/" + ESCAPED)}? HTTP/1.1" 200 N '
+        f'"http://a.test/{ESCAPED}?" "a%09b {ESCAPED}"')
+    report = subprocess.run(
+        ["goaccess", path, "--no-global-config", "--log-format=COMBINED", "--output=json"],
+        stdin=subprocess.DEVNULL, capture_output=True, check=True).stdout
+    general = json.loads(report.decode("latin-1"), strict=False)["general"]
+    assert (general["valid_requests"], general["failed_requests"]) == (10, 0)
+
+
+def test_every_line_of_the_json_log_has_the_same_keys(log_of_all_sorts, origin):
+    first, *rest = map(json.loads, log_of_all_sorts("json").read_text().splitlines())
+    text = ESCAPED.replace("%22", '"').replace("%5C", "\\")
+    assert (first["url"], first["content_type"]) == (origin.url(f"/{text}?"), text)
+    assert all(line.keys() == first.keys() for line in rest)

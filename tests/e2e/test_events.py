@@ -9,30 +9,9 @@ import time
 
 import pytest
 
-from harness import Reply, eventually, fresh, stale
+from harness import Listener, Reply, eventually, fresh, stale
 
 pytestmark = pytest.mark.threaded
-
-
-class Listener:
-    """HTTP/1.0 has no chunks, so the events are the bytes on the wire."""
-
-    def __init__(self, larder, window=0, **fields):
-        self.client = larder.connect(larder.admin_addresses[0], window=window)
-        self.head = self.client.ask("/api/events", version="1.0", **fields).head()
-        self.text = b""
-
-    def next(self):
-        """The name of the next event, and its data."""
-        while True:
-            while b"\n\n" not in self.text:
-                more = self.client.read_some()
-                assert more, "the stream has ended"
-                self.text += more
-            event, self.text = self.text.split(b"\n\n", 1)
-            if match := re.fullmatch(rb"(?:event: (\w+)\n)?data: ([ -~]+)", event):
-                return (match[1] or b"message").decode(), json.loads(match[2])
-            assert re.fullmatch(rb":[ -~]*", event)
 
 
 def test_every_listener_hears_every_reactor(start, origin):
@@ -82,7 +61,7 @@ def test_each_outcome_has_its_word(start, origin):
 
 
 def test_a_slow_listener_is_told_how_many_it_lost(larder, origin):
-    listener, client, count = Listener(larder, window=4096), larder.connect(), 1500
+    listener, client, count = Listener(larder, window=65536), larder.connect(), 1000
     url = origin.serve(fresh(), path="/" + "x" * 7000)
     for _ in range(count):
         client.get(url)

@@ -86,6 +86,15 @@ def test_a_crash_loses_only_what_was_unfinished(larder, origin, gate):
         assert (response.outcome, response.body) == (outcome, large.body)
 
 
+def test_it_starts_on_the_same_ports_straight_after_a_kill(larder, origin):
+    url = origin.serve(fresh())
+    for _ in range(2):
+        assert larder.connect().get(url).body == b"hello"
+        larder.kill()
+        larder.start(listen=larder.authority, admin_listen=larder.admin_authority)
+    assert larder.admin("/healthz").status == 200
+
+
 def test_the_default_name_is_unique_and_kept_with_the_cache(start, origin):
     url = origin.serve(Reply())
     one, other = start(name=None), start(name=None)

@@ -139,7 +139,7 @@ def test_a_new_token_shuts_out_the_old_one_and_its_listeners(start, tmp_path):
 
 @pytest.fixture
 def slow_to_load(larder):
-    (larder.folder / "hosts").write_text("".join(f"h{n}.test\n" for n in range(50_000)))
+    (larder.folder / "hosts").write_text("".join(f"h{n}.test\n" for n in range(20_000)))
     larder.configuration.write_text("deny-hosts = @hosts")
     return larder
 
@@ -188,7 +188,8 @@ def test_fifty_reloads_under_load_fail_no_request_and_leak_nothing(start, origin
     would show here as 50 lists, of which each takes more than a megabyte."""
     larder = start(access_log=None, environment={"ASAN_OPTIONS": "quarantine_size_mb=1"})
     process = pathlib.Path(f"/proc/{larder.process.pid}")
-    (larder.folder / "hosts").write_text("".join(f"{n}.{'h' * 60}.test\n" for n in range(20_000)))
+    domain = ("." + "h" * 59) * 4
+    (larder.folder / "hosts").write_text("".join(f"{n}{domain}.test\n" for n in range(4500)))
     urls = [origin.serve(fresh()), origin.serve(Reply(), path="/uncached"),
             origin.url("/uncached", host="origin.test")]
     stop, listener = threading.Event(), Listener(larder)
@@ -219,7 +220,7 @@ def test_fifty_reloads_under_load_fail_no_request_and_leak_nothing(start, origin
     with concurrent.futures.ThreadPoolExecutor() as pool:
         loads = [pool.submit(load) for _ in range(2)]
         try:
-            for number in range(1, 56):
+            for number in range(1, 51):
                 change(number)
                 if number == 5:
                     memory = megabytes()

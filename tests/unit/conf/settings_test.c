@@ -249,6 +249,24 @@ TEST(a_restart_is_asked_for_by_value_and_not_by_spelling) {
     settings_free(running);
 }
 
+TEST(a_reload_keeps_running_values_and_the_token_of_an_open_admin_port) {
+    save("token", "secret");
+    assert_true(load("admin-listen = 192.0.2.1:1\nadmin-token-file = token\ncache-size = 1G\n"
+                     "cache-dir = \"a, b\""));
+    struct settings *running = settings;
+    settings = NULL;
+    struct settings_source source = {.file = "conf", .running = running};
+    save("conf", "cache-size = 1M\nname = other\nadmin-token-file = token");
+    assert_true(load_from(source));
+    assert_string_equal(settings->needs_restart, "name, admin-listen, cache-dir, cache-size");
+    assert_false(settings_need_restart(running, settings, &errors));
+    assert_int_equal(settings->max_object_size, running->max_object_size);
+    save("conf", "admin-listen = 127.0.0.1:1");
+    assert_false(load_from(source));
+    assert_non_null(strstr(buffer_text(&errors), "needs admin-token-file"));
+    settings_free(running);
+}
+
 TEST(any_mixture_of_fragments_loads_or_is_explained) {
     static const char *const fragments[] = {
         "\nlisten=",
