@@ -16,6 +16,7 @@ EXTRA_DIST = \
 	README.md \
 	autogen.sh \
 	conf/larder.conf \
+	docs/admin.md \
 	docs/architecture.md \
 	docs/caching.md \
 	docs/configuration.md \
