@@ -102,6 +102,14 @@ def test_which_hosts_each_profile_is_for(start):
         assert larder.explain(url)["rule"] == rule, url
 
 
+def test_only_the_hosts_that_a_profile_names_are_intercepted(start):
+    """Offline, a tunnel is refused, and an intercepted host is not."""
+    larder = start(profile="apt, apk, pip, npm=npm.test:443", offline="yes")
+    for host, status in {"pypi.org": 200, "dl-cdn.alpinelinux.org": 200, "npm.test": 200,
+                         "registry.npmjs.org": 504, "mirror.test": 504}.items():
+        assert larder.ask(f"{host}:443", "CONNECT").head().status == status, host
+
+
 def test_one_host_may_serve_several_ecosystems(start):
     larder = start(profile=[f"{name}=repo.test" for name in sorted(PATHS, reverse=True)])
     for profile, kinds in PATHS.items():
