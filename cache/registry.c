@@ -16,13 +16,17 @@ struct mark {
 };
 
 struct bucket {
-    /* Guards the lists and the marks, and is held to change the two numbers. Under it, only a
+    /* Guards the lists and the marks, and is held to change the bucket's sign. Under it, only a
      * fill's lock is taken. */
     pthread_mutex_t lock;
-    atomic_uint occupants; /* fills and bans */
-    atomic_uint generation;
     struct list fills, bans;
     struct mark marks[MARKS_PER_BUCKET];
+};
+
+/* All that most lookups need of a bucket, kept apart so that it stays in the processor's cache. */
+struct sign {
+    atomic_uint occupants; /* fills and bans */
+    atomic_uint generation;
 };
 
 struct registry {
@@ -31,11 +35,16 @@ struct registry {
     atomic_uint wide_ban_count;
     pthread_rwlock_t wide_lock; /* guards `wide_bans`; nothing is locked under it */
     struct list wide_bans;      /* those on more than one URL */
+    struct sign signs[BUCKET_COUNT];
     struct bucket buckets[BUCKET_COUNT];
 };
 
 static struct bucket *bucket_for(struct registry *registry, uint64_t hash) {
     return &registry->buckets[hash % BUCKET_COUNT];
+}
+
+static struct sign *sign_of(struct registry *registry, const struct bucket *bucket) {
+    return &registry->signs[bucket - registry->buckets];
 }
 
 static struct bucket *lock_bucket(struct registry *registry, uint64_t hash) {
@@ -85,8 +94,8 @@ static void note_outcome(struct registry *registry, struct bucket *bucket, struc
 static void unlist(struct registry *registry, struct bucket *bucket, struct fill *fill,
                    enum reason refusal) {
     link_remove(&fill->link);
-    bucket->generation++;
-    bucket->occupants--;
+    sign_of(registry, bucket)->generation++;
+    sign_of(registry, bucket)->occupants--;
     note_outcome(registry, bucket, fill, refusal);
 }
 
@@ -137,14 +146,14 @@ static void apply_bans(const struct list *bans, struct span url, struct survey *
 struct survey registry_survey(struct registry *registry, const struct store_key *key,
                               void (*visit)(void *context, struct fill *fill), void *context) {
     struct bucket *bucket = bucket_for(registry, key->hash);
-    struct survey survey = {.generation = bucket->generation};
+    struct survey survey = {.generation = sign_of(registry, bucket)->generation};
     survey.banned_before = registry->all_banned_before;
     if (registry->wide_ban_count) {
         pthread_rwlock_rdlock(&registry->wide_lock);
         apply_bans(&registry->wide_bans, key->url, &survey);
         pthread_rwlock_unlock(&registry->wide_lock);
     }
-    if (!bucket->occupants)
+    if (!sign_of(registry, bucket)->occupants)
         return survey;
 
     pthread_mutex_lock(&bucket->lock);
@@ -165,12 +174,12 @@ struct survey registry_survey(struct registry *registry, const struct store_key 
 
 bool registry_add(struct registry *registry, struct fill *fill, const struct survey *survey) {
     struct bucket *bucket = lock_bucket(registry, fill->hash);
-    bool unchanged = !survey || bucket->generation == survey->generation;
+    bool unchanged = !survey || sign_of(registry, bucket)->generation == survey->generation;
     if (unchanged) {
         list_append(&bucket->fills, &fill_hold(fill)->link);
         /* In this order: a survey that sees the new generation must also see the occupant. */
-        bucket->occupants++;
-        bucket->generation++;
+        sign_of(registry, bucket)->occupants++;
+        sign_of(registry, bucket)->generation++;
     }
     pthread_mutex_unlock(&bucket->lock);
     return unchanged;
@@ -186,8 +195,8 @@ void registry_ban(struct registry *registry, struct ban *ban) {
     }
     struct bucket *bucket = lock_bucket(registry, ban->hash);
     list_append(&bucket->bans, &ban->link);
-    bucket->occupants++;
-    bucket->generation++;
+    sign_of(registry, bucket)->occupants++;
+    sign_of(registry, bucket)->generation++;
     pthread_mutex_unlock(&bucket->lock);
 }
 
@@ -201,7 +210,7 @@ void registry_lift(struct registry *registry, struct ban *ban) {
     }
     struct bucket *bucket = lock_bucket(registry, ban->hash);
     link_remove(&ban->link);
-    bucket->occupants--;
+    sign_of(registry, bucket)->occupants--;
     pthread_mutex_unlock(&bucket->lock);
 }
 
@@ -215,7 +224,7 @@ void registry_ban_all(struct registry *registry, uint64_t before) {
 static void doom_in(struct registry *registry, struct bucket *bucket, const struct ban *ban,
                     bool dry_run, struct doomed *doomed) {
     pthread_mutex_lock(&bucket->lock);
-    bucket->generation += !dry_run;
+    sign_of(registry, bucket)->generation += !dry_run;
     LIST_EACH (link, &bucket->fills) {
         struct fill *fill = OWNER_OF(link, struct fill, link);
         if (!selector_matches(&ban->selector, fill->url) ||

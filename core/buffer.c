@@ -26,7 +26,7 @@ static bool make_room(struct buffer *buffer, size_t count) {
     return true;
 }
 
-char *buffer_reserve(struct buffer *buffer, size_t count) {
+char *buffer_grow(struct buffer *buffer, size_t count) {
     if (!buffer->failed && (!buffer->data || count > buffer->capacity - buffer->end))
         buffer->failed = !make_room(buffer, count);
     return buffer->failed ? NULL : buffer->data + buffer->end;

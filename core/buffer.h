@@ -27,8 +27,13 @@ static inline struct span buffer_span(const struct buffer *buffer) {
     return (struct span){buffer->data ? buffer->data + buffer->start : "", buffer_length(buffer)};
 }
 
+char *buffer_grow(struct buffer *buffer, size_t count);
+
 /* Room for `count` bytes after the content, or NULL. buffer_commit says how many were written. */
-char *buffer_reserve(struct buffer *buffer, size_t count);
+static inline char *buffer_reserve(struct buffer *buffer, size_t count) {
+    bool fits = !buffer->failed && count < buffer->capacity - buffer->end;
+    return fits ? buffer->data + buffer->end : buffer_grow(buffer, count);
+}
 
 static inline void buffer_commit(struct buffer *buffer, size_t count) {
     buffer->end += (uint32_t)count;

@@ -56,25 +56,52 @@ static inline bool ascii_is_digit(char c) {
     return c >= '0' && c <= '9';
 }
 
+static inline bool ascii_is_blank(char c) {
+    return c == ' ' || c == '\t';
+}
+
 static inline bool ascii_is_letter(char c) {
     return ascii_lower(c) >= 'a' && ascii_lower(c) <= 'z';
 }
 
-/* Equal but for ASCII letter case. */
-bool span_equal_nocase(struct span a, struct span b);
+bool bytes_equal_nocase(const char *a, const char *b, size_t length);
+
+/* Equal but for ASCII letter case. Most names come in their usual case, so that is tried first. */
+static inline bool span_equal_nocase(struct span a, struct span b) {
+    return a.length == b.length &&
+           (span_equal(a, b) || bytes_equal_nocase(a.data, b.data, a.length));
+}
+
 bool span_contains(struct span span, struct span part);
 
 /* Without spaces and tabs at either end. */
-struct span span_trim(struct span span);
+static inline struct span span_trim(struct span span) {
+    for (; span.length && ascii_is_blank(span.data[0]); span.length--)
+        span.data++;
+    while (span.length && ascii_is_blank(span.data[span.length - 1]))
+        span.length--;
+    return span;
+}
 
 /* Returns what precedes the first `separator` in *rest (all, if there is none) and leaves what
  * follows it. */
-struct span span_cut(struct span *rest, char separator);
+static inline struct span span_cut(struct span *rest, char separator) {
+    const char *found = rest->length ? memchr(rest->data, separator, rest->length) : NULL;
+    struct span before = {rest->data, found ? (size_t)(found - rest->data) : rest->length};
+    *rest = span_skip(*rest, before.length + 1);
+    return before;
+}
 
 /* Reads decimal digits and nothing else. A value too large for 64 bits becomes UINT64_MAX. */
 bool span_to_number(struct span span, uint64_t *number);
 
 /* Copies the bytes to *cursor, advances it, and returns the copy. */
-struct span span_place(struct span span, char **cursor);
+static inline struct span span_place(struct span span, char **cursor) {
+    struct span copy = {*cursor, span.length};
+    if (span.length)
+        memcpy(*cursor, span.data, span.length);
+    *cursor += span.length;
+    return copy;
+}
 
 #endif

@@ -25,8 +25,8 @@ static bool skip_weekday(struct span *text) {
     struct span word = span_first(*text, length);
     *text = span_skip(*text, length);
     for (size_t i = 0; i < COUNT_OF(weekdays); i++)
-        if (span_equal_nocase(word, (struct span){weekdays[i], 3}) ||
-            span_equal_nocase(word, span_of(weekdays[i])))
+        if (length >= 3 && bytes_equal_nocase(word.data, weekdays[i], 3) &&
+            (length == 3 || span_equal_nocase(word, span_of(weekdays[i]))))
             return true;
     return false;
 }
@@ -50,9 +50,10 @@ static int *number_for(struct parts *parts, char symbol) {
     }
 }
 
+/* The text is as long as its layout, so three letters are there. */
 static bool read_month(struct span text, int *month) {
     for (*month = 0; *month < (int)COUNT_OF(months); ++*month)
-        if (span_equal_nocase(span_first(text, 3), span_of(months[*month])))
+        if (bytes_equal_nocase(text.data, months[*month], 3))
             return true;
     return false;
 }

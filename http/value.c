@@ -13,7 +13,8 @@ bool http_is_token(struct span text) {
 
 static bool next_member(struct span *list, struct span *member, bool backslash_escapes) {
     while (list->length) {
-        size_t end = 0;
+        struct span rest = *list, plain = span_cut(&rest, ',');
+        size_t end = span_has(plain, '"') ? 0 : plain.length;
         for (bool quoted = false; end < list->length && (quoted || list->data[end] != ','); end++) {
             if (list->data[end] == '"')
                 quoted = !quoted;

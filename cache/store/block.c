@@ -2,7 +2,8 @@
 
 #include <endian.h>
 #include <unistd.h>
-#include <xxhash.h>
+
+#include "cache/store/checksum.h"
 
 #define PIECE_SIZE (64 * KIB)
 

@@ -2,9 +2,8 @@
 #ifndef CACHE_STORE_SPOOL_PARTS_H
 #define CACHE_STORE_SPOOL_PARTS_H
 
-#include <xxhash.h>
-
 #include "cache/store/block.h"
+#include "cache/store/checksum.h"
 #include "cache/store/spool.h"
 #include "core/buffer.h"
 
