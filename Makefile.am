@@ -198,6 +198,8 @@ liblarder_a_SOURCES += \
 	conf/spelling.h \
 	conf/text_file.c \
 	conf/text_file.h \
+	conf/user_list.c \
+	conf/user_list.h \
 	$(END)
 
 # core/
@@ -291,6 +293,10 @@ liblarder_a_SOURCES += \
 
 # proxy/access/
 liblarder_a_SOURCES += \
+	proxy/access/doorman.c \
+	proxy/access/doorman.h \
+	proxy/access/password.c \
+	proxy/access/password.h \
 	proxy/access/rules.c \
 	proxy/access/rules.h \
 	$(END)
@@ -364,6 +370,8 @@ liblarder_a_SOURCES += \
 	proxy/client/interception.h \
 	proxy/client/log_line.c \
 	proxy/client/log_line.h \
+	proxy/client/login.c \
+	proxy/client/login.h \
 	proxy/client/reception.c \
 	proxy/client/reception.h \
 	proxy/client/recheck.c \
@@ -549,6 +557,9 @@ unit_tests = \
 	tests/unit/http/strict_test \
 	tests/unit/http/url_test \
 	tests/unit/http/value_test \
+	tests/unit/proxy/access/doorman_test \
+	tests/unit/proxy/access/rules_test \
+	tests/unit/proxy/tls/authority_test \
 	$(END)
 
 # Only a fuzz target, having no main() of its own, takes anything from libreplay.a.

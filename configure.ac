@@ -79,6 +79,7 @@ LARDER_LIBRARY([CARES], [libcares >= 1.18], [c-ares 1.18], [libc-ares-dev])
 # LMDB 1.0 cannot read the files of 0.9.
 LARDER_LIBRARY([LMDB], [lmdb >= 0.9 lmdb < 0.9.80], [LMDB 0.9], [liblmdb-dev])
 LARDER_LIBRARY([OPENSSL], [openssl >= 3], [OpenSSL 3], [libssl-dev])
+LARDER_LIBRARY([LIBCRYPT], [libxcrypt], [libxcrypt], [libcrypt-dev])
 LARDER_LIBRARY([INIH], [inih], [inih], [libinih-dev])
 LARDER_LIBRARY([JANSSON], [jansson >= 2.11], [Jansson 2.11], [libjansson-dev])
 LARDER_LIBRARY([PCRE2], [libpcre2-8], [PCRE2], [libpcre2-dev])

@@ -101,6 +101,9 @@ void completion_run(struct draft *draft) {
         return;
     derive_defaults(draft);
     check_listeners(draft);
+    if (draft->settings->auth_file)
+        draft->settings->users = user_list_load(
+            draft->settings->auth_file, draft_origin(draft, "auth-file")->place, &draft->faults);
 }
 
 void completion_reconcile(struct draft *draft) {

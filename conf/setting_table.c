@@ -74,6 +74,8 @@ const struct setting setting_table[] = {
     {ROW("exempt-addresses", addresses, exempt_addresses),
      .help = "Addresses that escape deny-addresses and the built-in refusal of link-local, "
              "multicast, unspecified and loopback destinations."},
+    {ROW("auth-file", path, auth_file),
+     .help = "An htpasswd file. With one, clients must log in, by Basic proxy authentication."},
 
     {ROW("dns-server", servers, dns_server), .heading = "Origins", .preset_note = "the system's",
      .port = 53, .help = "The name servers to ask. The port may be left out."},

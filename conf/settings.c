@@ -181,6 +181,7 @@ void settings_free(struct settings *settings) {
     }
     cache_rules_free(&settings->rules);
     host_list_free(settings->profile_hosts);
+    user_list_free(settings->users);
     free(settings->admin_token);
     free(settings->file);
     free(settings->needs_restart);

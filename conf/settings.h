@@ -12,6 +12,7 @@
 #include "conf/parent_list.h"
 #include "conf/port_list.h"
 #include "conf/profile.h"
+#include "conf/user_list.h"
 #include "core/buffer.h"
 
 /* Sizes are bytes and times are milliseconds. Text and paths are NULL when unset or off. */
@@ -40,6 +41,7 @@ struct settings {
     struct host_list *deny_hosts;
     struct address_list *deny_addresses;
     struct address_list *exempt_addresses;
+    char *auth_file;
 
     struct endpoints dns_server; /* empty means the system's */
     bool forwarded_for;
@@ -65,6 +67,7 @@ struct settings {
     /* These have no row: they come of loading. */
     struct cache_rules rules;
     struct host_list *profile_hosts; /* those that the chosen profiles intercept */
+    struct user_list *users;         /* what auth_file holds */
     char *admin_token;               /* what admin_token_file holds */
     char *file;                      /* the configuration file that was read, if any */
     char *needs_restart;             /* the keys that were kept as they are running, if any */

@@ -103,14 +103,27 @@ static const char *built_in_refusal(const struct address *client,
     return NULL;
 }
 
+/* A NAT64 gateway takes an address with this prefix to the IPv4 one that ends it (RFC 6052). */
+static struct address untranslated(const struct address *address) {
+    static const uint8_t prefix[12] = {0, 0x64, 0xff, 0x9b};
+    if (address->family != ADDRESS_V6 || memcmp(address->bytes, prefix, sizeof prefix) != 0)
+        return *address;
+    struct address inner = {.port = address->port, .family = ADDRESS_V4};
+    memcpy(inner.bytes, address->bytes + sizeof prefix, sizeof address->bytes - sizeof prefix);
+    return inner;
+}
+
 bool access_check_address(const struct access_rules *rules, const struct address *client,
                           const struct address *destination, struct failure *failure) {
     const char *sort = "Larder itself, at that port";
     struct rule rule;
     if (!is_own_port(rules, destination)) {
-        sort = built_in_refusal(client, destination);
-        if ((!sort && !address_list_find(rules->denied_addresses, destination, &rule)) ||
-            address_list_has(rules->exempt_addresses, destination))
+        struct address meant = untranslated(destination);
+        sort = built_in_refusal(client, &meant);
+        bool is_denied = sort || address_list_find(rules->denied_addresses, &meant, &rule) ||
+                         (meant.family != destination->family &&
+                          address_list_find(rules->denied_addresses, destination, &rule));
+        if (!is_denied || address_list_has(rules->exempt_addresses, &meant))
             return true;
     }
     if (!failure)

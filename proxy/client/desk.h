@@ -15,6 +15,7 @@ struct client_options {
     struct upstream_options upstream;
     struct cache_policy policy;
     const struct cache_rules *cache_rules;
+    struct doorman *doorman; /* NULL if no login is needed */
     const char *admin_token; /* may be NULL */
     int64_t head_timeout, idle_timeout, collapse_timeout, tunnel_timeout;
 };

@@ -12,6 +12,7 @@
 enum request_stage {
     REQUEST_READ_HEAD,
     REQUEST_AUTHORIZE,
+    REQUEST_LOG_IN,
     REQUEST_ERRAND,
     REQUEST_STREAM, /* an errand whose answer goes on */
     REQUEST_LOOKUP,
@@ -63,6 +64,7 @@ struct request {
     struct http_parse parse;
     struct http_head *head;
     struct url url;
+    struct login *login;
 
     struct lookup lookup;
     unsigned restarts;

@@ -2,6 +2,7 @@
 
 #include "http/write.h"
 #include "proxy/client/interception.h"
+#include "proxy/client/login.h"
 #include "proxy/client/ruling.h"
 #include "proxy/upstream/forward.h"
 
@@ -149,6 +150,22 @@ static enum step begin_lookup(struct request *request) {
     return request_enter(request, REQUEST_LOOKUP);
 }
 
+/* The rules on destinations come after the login, so that a stranger learns nothing of them. */
+static enum step dispatch(struct request *request) {
+    const struct http_head *head = request->head;
+    const struct upstream_options *options = &request->options->upstream;
+    bool is_by_connect = head->method == HTTP_CONNECT || request->connection->enclosure;
+    if (!access_check_url(options->rules, &request->url, is_by_connect, &request->failure))
+        return request_enter(request, REQUEST_FAIL);
+    if (head->method == HTTP_CONNECT) {
+        bool is_intercepted = tls_setup_intercepts(options->tls, request->url.host);
+        return request_enter(request, is_intercepted ? REQUEST_INTERCEPT : REQUEST_TUNNEL);
+    }
+    uint64_t hops;
+    return forward_hops_left(head, &hops) && !hops ? answer_as_last_hop(request)
+                                                   : begin_lookup(request);
+}
+
 enum step intake_authorize(struct request *request) {
     const struct http_head *head = request->head;
     const struct access_rules *rules = request->options->upstream.rules;
@@ -166,15 +183,11 @@ enum step intake_authorize(struct request *request) {
         return request_enter(request, REQUEST_FAIL);
     if (head->method == HTTP_PURGE || !request->url.text.length)
         return begin_errand(request);
-    bool is_by_connect = head->method == HTTP_CONNECT || request->connection->enclosure;
-    if (!access_check_url(rules, &request->url, is_by_connect, failure))
-        return request_enter(request, REQUEST_FAIL);
-    if (head->method == HTTP_CONNECT)
-        return request_enter(request,
-                             tls_setup_intercepts(request->options->upstream.tls, request->url.host)
-                                 ? REQUEST_INTERCEPT
-                                 : REQUEST_TUNNEL);
-    uint64_t hops;
-    return forward_hops_left(head, &hops) && !hops ? answer_as_last_hop(request)
-                                                   : begin_lookup(request);
+    return request->options->doorman ? request_enter(request, REQUEST_LOG_IN) : dispatch(request);
+}
+
+enum step intake_log_in(struct request *request) {
+    if (login_advance(request) == STEP_WAIT)
+        return STEP_WAIT;
+    return request->failure.cause ? request_enter(request, REQUEST_FAIL) : dispatch(request);
 }

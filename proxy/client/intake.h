@@ -7,5 +7,6 @@
 /* STEP_DONE if no request has begun to arrive; reply.closes then says that none will. */
 enum step intake_read_head(struct request *request);
 enum step intake_authorize(struct request *request);
+enum step intake_log_in(struct request *request);
 
 #endif

@@ -88,7 +88,10 @@ static void write_squid(struct buffer *out, const struct record *record,
     add_word(out, SPAN(" "), method_of(record));
     add_word(out, SPAN(" "), url_of(record));
     add_word(out, SPAN(" "), record->user);
-    buffer_add(out, record->peer->family ? SPAN(" HIER_DIRECT/") : SPAN(" HIER_NONE/"));
+    if (record->peer_is_parent)
+        buffer_add(out, SPAN(" FIRSTUP_PARENT/"));
+    else
+        buffer_add(out, record->peer->family ? SPAN(" HIER_DIRECT/") : SPAN(" HIER_NONE/"));
     add_address(out, record->peer);
     add_word(out, SPAN(" "), record->content_type);
 }

@@ -46,6 +46,7 @@ struct record {
     const struct http_head *request; /* NULL if it could not be parsed */
     struct span url;                 /* empty if it could not be parsed */
     const struct address *client, *peer;
+    bool peer_is_parent;
     struct span user; /* empty unless the client has logged in */
     enum result result;
     enum outcome outcome;

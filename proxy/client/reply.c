@@ -5,6 +5,7 @@
 #include "http/escape.h"
 #include "http/value.h"
 #include "http/write.h"
+#include "proxy/access/doorman.h"
 
 #define INTERIM_BACKLOG_LIMIT (64 * KIB)
 
@@ -206,6 +207,16 @@ static void write_html_page(struct buffer *page, int status, struct span sentenc
     buffer_add(page, SPAN("</small></p></body></html>\n"));
 }
 
+static bool failure_ends_connection(const struct request *request) {
+    const struct failure *failure = &request->failure;
+    if (failure_kind(failure) == FAULT_OF_CLIENT || failure->cause == CAUSE_CLIENT_DENIED)
+        return true;
+    /* What follows a refused CONNECT may be bytes for the tunnel, and is no request. A client that
+     * has sent none, and is asked to log in, may try again. */
+    return request->head && request->head->method == HTTP_CONNECT &&
+           (failure->cause != CAUSE_LOGIN_NEEDED || buffer_length(&request->wire->input));
+}
+
 void reply_with_failure(struct request *request) {
     const struct failure *failure = &request->failure;
     int status = request->reply.is_unvalidated ? 504 : failure_status(failure);
@@ -226,10 +237,11 @@ void reply_with_failure(struct request *request) {
     buffer_add(out, SPAN("\"\r\n"));
     if (request->lookup.miss && failure->cause != CAUSE_NOT_CACHED)
         write_cache_status(out, request, status);
-    /* What follows a refused CONNECT may be bytes for the tunnel, and is no request. */
-    request->reply.closes = failure_kind(failure) == FAULT_OF_CLIENT ||
-                            failure->cause == CAUSE_CLIENT_DENIED ||
-                            (request->head && request->head->method == HTTP_CONNECT);
+    if (failure->cause == CAUSE_LOGIN_NEEDED)
+        buffer_add(out, SPAN("Proxy-Authenticate: Basic realm=\"Larder\", charset=\"UTF-8\"\r\n"));
+    if (failure->cause == CAUSE_LOGIN_THROTTLED)
+        http_write_number(out, SPAN("Retry-After"), DOORMAN_FAILURE_COST / SECOND);
+    request->reply.closes = failure_ends_connection(request);
     finish_own_response(request, status, &page);
     buffer_free(&sentence);
     buffer_free(&page);

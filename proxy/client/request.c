@@ -5,6 +5,7 @@
 #include "proxy/client/answer.h"
 #include "proxy/client/intake.h"
 #include "proxy/client/interception.h"
+#include "proxy/client/login.h"
 #include "proxy/client/reply.h"
 #include "proxy/client/tally.h"
 
@@ -124,6 +125,7 @@ static const struct {
 } stages[] = {
     [REQUEST_READ_HEAD] = {"read-head", intake_read_head},
     [REQUEST_AUTHORIZE] = {"authorize", intake_authorize},
+    [REQUEST_LOG_IN] = {"log-in", intake_log_in},
     [REQUEST_ERRAND] = {"errand", run_errand},
     [REQUEST_STREAM] = {"errand", run_stream},
     [REQUEST_LOOKUP] = {"lookup", answer_look_up},
@@ -205,6 +207,7 @@ static void end(struct request *request) {
         request->errand.finish(&request->errand);
     buffer_free(&request->errand.fields);
     buffer_free(&request->errand.body);
+    login_free(request->login);
     interception_free(request->interception);
     tunnel_free(request->tunnel);
     delivery_free(&request->delivery);

@@ -1,6 +1,6 @@
 /* The life of a request:
  *
- *   READ_HEAD -> AUTHORIZE -> LOOKUP -> (AWAIT_FETCH) -> PREPARE -> DELIVER -> FLUSH
+ *   READ_HEAD -> AUTHORIZE -> (LOG_IN) -> LOOKUP -> (AWAIT_FETCH) -> PREPARE -> DELIVER -> FLUSH
  *
  * with RELAY in place of the cache for a response that is not stored, ERRAND for one of Larder's
  * own, INTERCEPT or TUNNEL after CONNECT, TUNNEL after a 101, and FAIL from any of them. */

@@ -1,5 +1,7 @@
 #include "proxy/client/tally.h"
 
+#include "proxy/client/login.h"
+
 static bool is_hit(const struct request *request) {
     return request->provenance == FROM_CACHE || request->provenance == FROM_CACHE_AFTER_FAILURE;
 }
@@ -107,11 +109,14 @@ static void count_host(struct request *request, enum outcome outcome) {
 
 static void write_record(struct request *request, enum outcome outcome, int64_t microseconds) {
     const struct reply *reply = &request->reply;
+    struct route route = request_route(request);
     struct record record = {
         .request = request->head,
         .url = loggable_url(request),
         .client = &request->connection->client,
         .peer = &request->peer,
+        .peer_is_parent = request->peer.family && route_has_parent(&route),
+        .user = login_user(request->login),
         .result = result_of(request),
         .outcome = outcome,
         .reason = miss_reason(request),

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "proxy/access/doorman.h"
+
 struct snapshot_lease {
     struct lease lease;
     struct snapshot *snapshot;
@@ -56,7 +58,9 @@ struct snapshot *snapshot_new(struct settings *settings, const struct identity *
         .dns = {settings->dns_server.items, settings->dns_server.count, settings->dns_timeout},
     };
     struct tls_options tls = snapshot_tls_options(settings);
-    if (tls_setup_open(&snapshot->tls, &tls, errors))
+    if (settings->users && !(snapshot->client.doorman = doorman_new(settings->users)))
+        buffer_add_text(errors, "memory ran out\n");
+    else if (tls_setup_open(&snapshot->tls, &tls, errors))
         return snapshot;
     snapshot_release(snapshot);
     return NULL;
@@ -64,6 +68,7 @@ struct snapshot *snapshot_new(struct settings *settings, const struct identity *
 
 static void dispose(struct job *job) {
     struct snapshot *snapshot = OWNER_OF(job, struct snapshot, disposal);
+    doorman_free(snapshot->client.doorman);
     tls_setup_close(&snapshot->tls);
     settings_free(snapshot->settings);
     free(snapshot);

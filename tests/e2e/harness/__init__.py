@@ -6,10 +6,10 @@ from .dns import Dnsmasq, NameServer
 from .events import Listener
 from .larder import Larder, run_larder
 from .origin import Gate, Origin, Reply, Request, black_hole, echo, fresh, hang_up, reset, stale
-from .programs import chromium, curl, openssl, self_signed
+from .programs import chromium, curl, htpasswd, openssl, self_signed
 from .tls import Authority, inside, trusting
 from .waiting import PATIENCE, eventually
-from .wire import Truncated, chunk, http_date, noise
+from .wire import Truncated, basic, chunk, http_date, noise
 
 __all__ = [
     "Listener",
@@ -17,5 +17,5 @@ __all__ = [
     "Response", "Truncated", "black_hole", "cases", "chromium", "chunk", "curl", "echo",
     "eventually", "fresh", "hang_up", "http_date", "noise", "reset", "run_larder", "self_signed",
     "stale",
-    "Authority", "inside", "openssl", "trusting",
+    "Authority", "basic", "htpasswd", "inside", "openssl", "trusting",
 ]

@@ -36,6 +36,12 @@ def chromium_flags(profile: pathlib.Path) -> list[str]:
         f"--user-data-dir={profile}", *(["--no-sandbox"] if os.geteuid() == 0 else [])]
 
 
+def htpasswd(name: str, password: str, scheme: str) -> str:
+    """A line for a file of users. The scheme is one of htpasswd's flags."""
+    locate("htpasswd", "apache2-utils")
+    return _run("htpasswd", "-nb", scheme, name, password).strip() + "\n"
+
+
 def openssl(*arguments: object) -> str:
     """What openssl prints; it must succeed."""
     return _run("openssl", *map(str, arguments))

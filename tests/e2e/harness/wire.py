@@ -1,6 +1,7 @@
 """HTTP/1.1 as bytes. Writing checks nothing; reading accepts only the cleanest form, since all that
 is read here was written by Larder."""
 
+import base64
 import email.utils
 import random
 import re
@@ -20,6 +21,10 @@ class Truncated(ConnectionError):
 
 def http_date(seconds_from_now: float = 0) -> str:
     return email.utils.formatdate(time.time() + seconds_from_now, usegmt=True)
+
+
+def basic(name: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{name}:{password}".encode()).decode()
 
 
 def noise(size: int, seed: int = 0) -> bytes:
