@@ -626,6 +626,11 @@ tests_durability_replay_LDADD = liblarder.a
 durability: larder$(EXEEXT) tests/durability/replay$(EXEEXT)
 	LARDER=$(abs_builddir)/larder$(EXEEXT) $(PYTHON) $(srcdir)/tests/durability $(DURABILITY)
 
+# The soak test, on this build. "make soak SOAK=--help" lists its choices.
+
+soak: larder$(EXEEXT)
+	LARDER=$(abs_builddir)/larder$(EXEEXT) $(PYTHON) $(srcdir)/tests/soak $(SOAK)
+
 # clang-tidy, on each source that has changed since it last passed.
 
 tidy_sources = $(filter %.c,$(SOURCES))
@@ -638,4 +643,4 @@ tidy_headers = $(filter %.h,$(liblarder_a_SOURCES) $(EXTRA_DIST))
 
 tidy: $(tidy_sources:.c=.tidy)
 CLEANFILES = $(tidy_sources:.c=.tidy) $(EXTRA_PROGRAMS)
-.PHONY: bench bench-tools durability conformance tidy
+.PHONY: soak bench bench-tools durability conformance tidy

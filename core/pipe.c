@@ -6,7 +6,7 @@
 
 #define PIPE_SIZE (256 * KIB)
 #define PIPE_LIMIT 64
-#define SPARE_LIMIT 4
+#define SPARE_TIME (2 * SECOND)
 
 static void destroy(struct pipe *pipe) {
     close(pipe->ends[0]);
@@ -15,19 +15,26 @@ static void destroy(struct pipe *pipe) {
     free(pipe);
 }
 
+static void expire(struct expiry *expiry) {
+    destroy(OWNER_OF(expiry, struct pipe, expiry));
+}
+
+void pipe_pool_init(struct pipe_pool *pool, struct reactor *reactor) {
+    pool->count = 0;
+    expiry_queue_init(&pool->spare, reactor, SPARE_TIME, expire);
+}
+
 void pipe_pool_free(struct pipe_pool *pool) {
-    while (pool->spare)
-        destroy(pipe_take(pool));
+    expiry_queue_empty(&pool->spare);
 }
 
 struct pipe *pipe_take(struct pipe_pool *pool) {
-    struct pipe *pipe = pool->spare;
-    if (pipe) {
-        pool->spare = pipe->next;
-        pool->spare_count--;
-        return pipe;
+    struct link *latest = list_last(&pool->spare.items);
+    if (latest) {
+        link_remove(latest);
+        return OWNER_OF(latest, struct pipe, expiry.link);
     }
-    pipe = pool->count < PIPE_LIMIT ? calloc(1, sizeof *pipe) : NULL;
+    struct pipe *pipe = pool->count < PIPE_LIMIT ? calloc(1, sizeof *pipe) : NULL;
     if (!pipe || pipe2(pipe->ends, O_NONBLOCK | O_CLOEXEC) != 0) {
         free(pipe);
         return NULL;
@@ -39,16 +46,10 @@ struct pipe *pipe_take(struct pipe_pool *pool) {
 }
 
 void pipe_return(struct pipe *pipe) {
-    if (!pipe)
-        return;
-    struct pipe_pool *pool = pipe->pool;
-    if (pipe->length || pool->spare_count == SPARE_LIMIT) {
+    if (pipe && pipe->length)
         destroy(pipe);
-        return;
-    }
-    pipe->next = pool->spare;
-    pool->spare = pipe;
-    pool->spare_count++;
+    else if (pipe)
+        expiry_start(&pipe->pool->spare, &pipe->expiry);
 }
 
 enum io pipe_fill(struct pipe *pipe, struct stream *from, uint64_t limit) {

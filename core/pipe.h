@@ -2,21 +2,22 @@
 #ifndef CORE_PIPE_H
 #define CORE_PIPE_H
 
+#include "core/expiry.h"
 #include "core/stream.h"
 
 struct pipe {
     struct pipe_pool *pool;
-    struct pipe *next;
+    struct expiry expiry;
     int ends[2];
     size_t length; /* of what it holds */
 };
 
-/* A zeroed one is empty. */
 struct pipe_pool {
-    struct pipe *spare;
-    size_t spare_count, count;
+    struct expiry_queue spare;
+    size_t count;
 };
 
+void pipe_pool_init(struct pipe_pool *pool, struct reactor *reactor);
 /* Every pipe must have been returned. */
 void pipe_pool_free(struct pipe_pool *pool);
 

@@ -64,6 +64,7 @@ static bool open_station(struct station *station, struct snapshot *snapshot,
     access_log_redirect(&desk->log, access_logger, snapshot->settings->access_log_format);
     upstream->cache = &station->cache;
     list_init(&upstream->loose_fetches);
+    pipe_pool_init(&upstream->pipes, reactor);
     station->is_open = true;
     return pool_init(&upstream->pool, reactor, snapshot->settings->origin_idle_timeout) &&
            cache_handle_init(&station->cache, overview->cache, reactor);

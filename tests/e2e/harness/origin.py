@@ -114,14 +114,14 @@ def echo(request: Request) -> Step:
     return [iter(request.stream.read_some, b""), hang_up]
 
 
-def _play(step: Step, request: Request) -> None:
+def play(step: Step, request: Request) -> None:
     if isinstance(step, bytes):
         request.stream.send(step)
     elif callable(step):
-        _play(step(request), request)
+        play(step(request), request)
     elif step is not None:
         for part in step:
-            _play(part, request)
+            play(part, request)
 
 
 def _family(host: str) -> socket.AddressFamily:
@@ -226,5 +226,5 @@ class Origin:
             answer = answers.pop(0) if len(answers) > 1 else answers[0]
         if not early:
             request.finish()
-        _play(answer, request)
+        play(answer, request)
         request.finish()

@@ -1,0 +1,117 @@
+"""Runs hits, misses, ranges, tunnels, TLS, purges, reloads and eviction together, among clients,
+origins and a name server that misbehave. LARDER names the binary. It exits with 1 on a wrong byte,
+a stall, a sanitizer's report, a descriptor left open or a heap that goes on growing."""
+
+import argparse
+import collections
+import concurrent.futures
+import contextlib
+import os
+import pathlib
+import re
+import statistics
+import sys
+import tempfile
+import threading
+import time
+from typing import Callable
+
+sys.path.append(str(pathlib.Path(__file__).resolve().parents[1] / "e2e"))
+
+from harness import Authority, Larder, eventually, trusting  # noqa: E402
+from hazards import HOSTS, TIMEOUT, ForgetfulNameServer, UnreliableOrigin  # noqa: E402
+from visitors import Visitor  # noqa: E402
+
+VISITORS = 64
+MIB = 1 << 20
+WARM_UP = 60  # seconds in which caches and the allocator's arenas grow; shorter runs skip the check
+HEAP_NOISE = 1.05
+
+
+def _start(stack: contextlib.ExitStack, seed: int) -> tuple[Larder, dict[str, int]]:
+    folder = pathlib.Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="larder-soak-")))
+    authority = Authority(folder)
+    dns = stack.enter_context(ForgetfulNameServer(seed))
+    origins = {"http": stack.enter_context(UnreliableOrigin(seed)),
+               "https": stack.enter_context(UnreliableOrigin(seed, authority.server(*HOSTS)))}
+    timeouts = {f"{stage}_timeout": f"{TIMEOUT}s"
+                for stage in ("dns", "response", "transfer", "tunnel", "collapse", "origin_idle",
+                              "unattended_fill")}
+    larder = Larder(folder / "larder", dns.address, {"ASAN_OPTIONS": "quarantine_size_mb=16"},
+                    threads=3, cache_size="48M", max_object_size="4M", connect_ports="1-65535",
+                    intercept=".origin.test", origin_ca_file=authority.certificate,
+                    access_log=os.devnull, **timeouts)
+    stack.callback(larder.close)
+    return larder.start(), {scheme: origin.port for scheme, origin in origins.items()}
+
+
+def _descriptors(larder: Larder) -> int:
+    assert larder.process
+    return len(os.listdir(f"/proc/{larder.process.pid}/fd"))
+
+
+def _heap(larder: Larder) -> float:
+    assert larder.process
+    status = pathlib.Path(f"/proc/{larder.process.pid}/status").read_text()
+    return int(re.findall(r"RssAnon:\s*(\d+)", status)[0]) * 1024 / MIB
+
+
+def _load(larder: Larder, actions: list[Callable[[], None]], seconds: int) -> list[float]:
+    """Repeats each action on a thread of its own, and returns the heap at each second."""
+    ended, heaps = threading.Event(), []
+
+    def repeat(action: Callable[[], None]) -> None:
+        try:
+            while not ended.is_set():
+                action()
+        finally:
+            ended.set()
+
+    with concurrent.futures.ThreadPoolExecutor(len(actions)) as pool:
+        runs = [pool.submit(repeat, action) for action in actions]
+        try:
+            deadline = time.monotonic() + seconds
+            while time.monotonic() < deadline and not ended.wait(1):
+                heaps.append(_heap(larder))
+        finally:
+            ended.set()
+    for run in runs:
+        run.result()
+    return heaps
+
+
+def _soak(larder: Larder, ports: dict[str, int], seconds: int, seed: int) -> None:
+    at_rest = _descriptors(larder)
+    trust = trusting(larder.get("/ca.pem").text)
+    operator, *visitors = (Visitor(larder, ports, trust, seed * 1000 + number)
+                           for number in range(VISITORS + 1))
+    heaps = _load(larder, [operator.administer, *(each.visit for each in visitors)], seconds)
+    larder.settle(fills=0, waiting=0, connections=0)
+
+    stats = larder.stats()
+    done = sum((each.done for each in visitors), collections.Counter(operator.done))
+    done.update({name: stats[name] for name in ("requests", "collapsed", "revalidated", "evicted")})
+    print(*(f"{name:<26}{count:>10,}" for name, count in sorted(done.items())), sep="\n")
+    assert not stats["damaged"], "it found damage in what it had stored"
+    assert "stuck" not in larder.stderr, "the watchdog saw a reactor stall"
+    eventually(lambda: _descriptors(larder) == at_rest, f"descriptors to return to {at_rest}")
+    print(f"descriptors: {at_rest} before and after")
+
+    if seconds >= 2 * WARM_UP:
+        tenth = len(heaps) // 10
+        middle, end = map(statistics.median, (heaps[5 * tenth:6 * tenth], heaps[-tenth:]))
+        print(f"RssAnon: {middle:.1f} MiB in the sixth tenth of the run, {end:.1f} in the last")
+        assert end <= middle * HEAP_NOISE, "the heap grew over the second half"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="soak", description=__doc__)
+    parser.add_argument("--seconds", type=int, default=600, help="(default: 600)")
+    parser.add_argument("--seed", type=int, default=1)
+    arguments = parser.parse_args()
+    with contextlib.ExitStack() as stack:
+        _soak(*_start(stack, arguments.seed), arguments.seconds, arguments.seed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""An origin and a name server that misbehave, while every body stays checkable."""
+
+import collections
+import random
+import re
+import ssl
+import time
+import zlib
+from typing import Iterator
+
+from harness import NameServer, Origin, Reply, Request, hang_up, noise, reset
+from harness.origin import Step, play
+
+SIZES = [0, 1, 900, 900, 900, 5000, 5000, 16_384, 65_536, 65_537, 300_000, 1_500_000, 5_000_000]
+POLICIES = ["max-age=3600", "max-age=3600", "max-age=2", "max-age=0", "no-store",
+            "max-age=1, stale-while-revalidate=60", "max-age=1, stale-if-error=60"]
+HOSTS = [f"host{number}.origin.test" for number in range(40)]
+TIMEOUT = 3  # Larder's, for each stage
+_NOISE = noise(max(SIZES) + (1 << 20))
+
+versions: collections.Counter[int] = collections.Counter()
+
+
+def body_of(number: int, etag: str) -> bytes:
+    """The entity tag gives the version, the variant and the length."""
+    start = zlib.crc32(f"{number} {etag}".encode()) % (1 << 20)
+    return _NOISE[start:start + int(etag.strip('"').split("-")[2])]
+
+
+def variant_of(number: int, accept: str | None) -> str:
+    return (accept or "") if number % 5 == 0 else ""
+
+
+def _reply(request: Request, number: int, size: int, chance: random.Random) -> Reply:
+    etag = f'"{versions[number]}-{variant_of(number, request["Accept"])}-{size}"'
+    fields = {"etag": etag, "cache_control": POLICIES[number % len(POLICIES)],
+              "vary": "Accept" if number % 5 == 0 else None}
+    if request["If-None-Match"] == etag:
+        return Reply(b"", 304, False, **fields)
+    body = body_of(number, etag)
+    asked = re.fullmatch(r"bytes=(\d+)-(\d+)", request["Range"] or "")
+    if asked and int(asked[2]) < size and chance.random() < 0.8:
+        first, last = int(asked[1]), int(asked[2])
+        return Reply(body[first:last + 1], 206, False, **fields,
+                     content_range=f"bytes {first}-{last}/{size}")
+    return Reply(body, 200, chance.random() < 0.3, **fields)
+
+
+def _pause(seconds: float) -> Iterator[Step]:
+    time.sleep(seconds)
+    yield None
+
+
+def _script(request: Request, chance: random.Random) -> Step:
+    number = int(request.target.rpartition("/")[2])
+    if request.method == "POST":
+        return Reply(b"%d" % zlib.crc32(request.body))
+    size, luck = SIZES[number % len(SIZES)], chance.random()
+    if luck < 0.01:  # more bytes than it announces, and they look like another response
+        excess = Reply(b"forged", cache_control="max-age=3600")
+        short = _reply(request, number, min(size, 100), chance)
+        sent = [short.head] if request.method == "HEAD" else short.interrupted(b"")
+        return [b"".join([*sent, excess.head, excess.body]), hang_up]
+    reply = _reply(request, number, size, chance)
+    if luck > 0.12 or request.method == "HEAD":
+        return reply
+    somewhere = chance.randint(0, len(reply.body))
+    return chance.choice([
+        reply.interrupted(hang_up, somewhere), reply.interrupted(reset, somewhere),
+        reply.interrupted(_pause(chance.random() / 10), somewhere), [reply, reset],
+        [reply, hang_up], [_pause(chance.random() / 10), reply], hang_up, reset,
+        [reply.head[:chance.randrange(len(reply.head))], hang_up], Reply(b"busy", 503),
+        [b"HTTP/1.1 103 Early Hints\r\n\r\n", reply],
+        reply.interrupted(_pause(TIMEOUT + 1 if luck < 0.03 else 0), somewhere)])
+
+
+class UnreliableOrigin(Origin):
+    def __init__(self, seed: int, tls: ssl.SSLContext | None = None) -> None:
+        self._chance = random.Random(seed)
+        super().__init__(tls=tls)
+        self.connections = collections.deque(maxlen=2000)  # type: ignore[assignment]
+
+    def _answer(self, request: Request) -> None:
+        request.stream.received.clear()
+        play(_script(request.finish(), self._chance), request)
+
+
+class ForgetfulNameServer(NameServer):
+    """Its answers last a second, and one in twenty is lost: a useless byte goes in its place."""
+
+    def __init__(self, seed: int) -> None:
+        self._chance = random.Random(seed)
+        super().__init__()
+        self.names = {host: ["127.0.0.1"] for host in HOSTS}
+
+    def _answer(self, query: bytes, name: str, kind: int) -> bytes:
+        self.questions.clear()
+        answer = super()._answer(query, name, kind).replace((300).to_bytes(4, "big"),
+                                                            (1).to_bytes(4, "big"))
+        return answer if self._chance.random() > 0.05 else b"\0"
