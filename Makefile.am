@@ -20,6 +20,7 @@ EXTRA_DIST = \
 	docs/architecture.md \
 	docs/caching.md \
 	docs/configuration.md \
+	docs/dashboard.png \
 	docs/packages.md \
 	tests/bench/__main__.py \
 	tests/bench/chart.py \

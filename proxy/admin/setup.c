@@ -7,21 +7,31 @@
 EMBED(setup_page, "proxy/admin/setup/page.html");
 EMBED(setup_pac, "proxy/admin/setup/proxy.pac");
 
-/* Writes the template with each $NAME$ filled in. Parsing has left only letters, digits and -_.:[]
- * in the address, so it is as safe in a script or a shell's quotes as it is in HTML. */
+/* Writes the template with each $NAME$ filled in, and each part from an $IF-...$ to its $END$ only
+ * if it applies. Parsing has left only letters, digits and -_.:[] in the address, so it is as safe
+ * in a script or a shell's quotes as it is in HTML. */
 static void fill(struct errand *errand, struct span template, const struct url *own) {
+    const struct upstream_options *options = &errand->options->upstream;
     struct buffer *out = &errand->body;
+    bool applies = true;
     while (template.length) {
-        buffer_add(out, span_cut(&template, '$'));
-        struct span name = span_cut(&template, '$');
-        if (span_equal(name, SPAN("ADDRESS")))
+        struct span text = span_cut(&template, '$'), name = span_cut(&template, '$');
+        if (applies)
+            buffer_add(out, text);
+        if (span_equal(name, SPAN("IF-INTERCEPTING")))
+            applies = tls_setup_anchor(options->tls).length > 0;
+        else if (span_equal(name, SPAN("END")))
+            applies = true;
+        else if (!applies)
+            continue;
+        else if (span_equal(name, SPAN("ADDRESS")))
             escape_html(out, own->text);
         else if (span_equal(name, SPAN("HOST")))
             escape_html(out, own->host);
         else if (span_equal(name, SPAN("PORT")))
             buffer_add_number(out, own->port);
         else if (span_equal(name, SPAN("NAME")))
-            escape_html(out, errand->options->upstream.name);
+            escape_html(out, options->name);
     }
 }
 

@@ -57,6 +57,14 @@ def test_a_host_that_is_not_one_gets_into_no_page(larder):
             assert response.status == 400 and "evil" not in response.text
 
 
+def test_the_page_offers_the_ca_only_with_interception(start):
+    plain, intercepting = start(), start(intercept="origin.test")
+    assert "ca.pem" not in plain.get("/").text
+    assert f"http://{intercepting.authority}/ca.pem" in settings_to_paste(intercepting)["ca"]
+    for larder in plain, intercepting:
+        assert "$" not in (text := larder.get("/").text) and text.endswith("</html>\n")
+
+
 def test_pasted_settings_send_curl_git_and_apt_through_the_proxy(larder, origin, tmp_path):
     def run(script):
         subprocess.run(["sh", "-ec", script], cwd=tmp_path, check=True, timeout=PATIENCE,

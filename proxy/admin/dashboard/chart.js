@@ -102,7 +102,8 @@ export class Chart {
     const back = this.#pointedAt;
     const pointed = back === null ? undefined : this.#points.find(({ time }) => time >= -back);
     const point = pointed ?? this.#points.at(-1);
-    this.#figure.textContent = point && !Number.isNaN(point.total) ? this.#style.read(point) : "–";
+    const isKnown = point && !Number.isNaN(point.total);
+    this.#figure.textContent = isKnown ? this.#style.read(point) : "–";
     this.#moment.textContent = pointed?.time ? `${Math.round(-pointed.time)} s ago` : "now";
     this.#cursor.setAttribute("d", pointed ? `M${SPAN + pointed.time} 0V100` : "");
   }
