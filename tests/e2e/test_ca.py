@@ -72,6 +72,6 @@ def test_one_that_cannot_sign_is_named_and_never_replaced(tmp_path, ca):
             (Authority(tmp_path, days=0), "has expired")]:
         before = {path: path.read_bytes() for path in broken.folder.iterdir()}
         for command in ["check"], ["--listen", "127.0.0.1:0", "--admin-listen", "off"]:
-            done = run_larder(tmp_path, *command, "--intercept", "x.test", "--ca-dir", broken.folder)
+            done = run_larder(tmp_path, *command, "--intercept", "all", "--ca-dir", broken.folder)
             assert done.returncode and complaint in done.stderr
         assert before == {path: path.read_bytes() for path in broken.folder.iterdir()}

@@ -6,8 +6,8 @@ import pytest
 
 from harness import Origin, Reply, fresh
 
-SPELLINGS = ["127.0.0.9", "127.0.0.9.", "127.9", "127.0.9", "2130706441", "0x7f000009", "0X7F.0.0.9",
-             "0177.0.0.011", "017700000011", "127.000.000.011", "[::ffff:127.0.0.9]",
+SPELLINGS = ["127.0.0.9", "127.0.0.9.", "127.9", "127.0.9", "2130706441", "0x7f000009",
+             "0X7F.0.0.9", "0177.0.0.011", "017700000011", "127.000.000.011", "[::ffff:127.0.0.9]",
              "[::FFFF:7F00:9]", "[0:0:0:0:0:ffff:7f00:0009]"]
 
 
@@ -66,7 +66,7 @@ def test_a_name_is_judged_by_each_address_that_it_leads_to(start, origin, dns):
 
 
 @pytest.mark.parametrize("rule", ["deny-hosts = four.test", "deny-addresses = 127.0.0.9"])
-def test_a_new_rule_covers_hits_running_fills_and_pooled_connections(start, origin, dns, gate, rule):
+def test_a_new_rule_covers_hits_fills_and_pooled_connections(start, origin, dns, gate, rule):
     dns.names["four.test"] = ["127.0.0.9"]
     larder = start(threads=1)
     passed, stored, filling = (origin.serve(answer, host="four.test")

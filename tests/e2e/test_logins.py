@@ -5,8 +5,7 @@ import json
 
 import pytest
 
-from harness import (Reply, basic, cases, curl, echo, eventually, fresh, htpasswd, inside,
-                     run_larder)
+from harness import Reply, basic, cases, curl, echo, fresh, htpasswd, inside, run_larder
 from harness.browser import Browser
 
 ALICE = basic("alice", "open sesame")
@@ -125,7 +124,7 @@ def test_the_login_of_a_connect_holds_inside_until_a_reload_ends_it(guarded, sec
     (tmp_path / "users").write_text(htpasswd("alice", "changed", "-m"))
     larder.api("reload", "POST")
     assert client.get("/").status == 403 and client.is_closed()
-    assert_challenged(larder.get(f"origin.test:{secure.port}", "CONNECT", proxy_authorization=ALICE))
+    assert_challenged(larder.get(secure.authority, "CONNECT", proxy_authorization=ALICE))
     assert inside(larder, secure.port, proxy_authorization=basic("alice", "changed"))
 
 
@@ -160,24 +159,22 @@ def test_a_bad_line_is_named_without_its_secret(tmp_path, line, complaint):
 
 
 def test_chromium_logs_in(guarded, origin, tmp_path):
-    """An extension answers the challenge, where a person would fill in the dialog."""
-    def load():
-        browser.get(url)
-        return browser.texts("body") == ["hello"]
-
+    """An extension stands in for the person at the dialog, and opens the page once it is ready."""
+    larder = guarded(http_ports=origin.port, connect_ports=origin.port)
+    url = origin.serve(Reply(b"<img src=/shown>", content_type="text/html"), host="origin.test")
     (extension := tmp_path / "extension").mkdir()
     (extension / "manifest.json").write_text(json.dumps({
         "manifest_version": 3, "name": "login", "version": "1", "host_permissions": ["<all_urls>"],
         "permissions": ["webRequest", "webRequestAuthProvider"],
         "background": {"service_worker": "login.js"}}))
-    (extension / "login.js").write_text("""chrome.webRequest.onAuthRequired.addListener(
-        () => ({authCredentials: {username: "alice", password: "open sesame"}}),
-        {urls: ["<all_urls>"]}, ["blocking"])""")
-    larder = guarded(http_ports=origin.port, connect_ports=origin.port)
-    url = origin.serve(Reply(content_type="text/html"), host="origin.test")
+    (extension / "login.js").write_text("""
+        chrome.webRequest.onAuthRequired.addListener(
+            () => ({authCredentials: {username: "alice", password: "open sesame"}}),
+            {urls: ["<all_urls>"]}, ["blocking"]);
+        chrome.windows.create({url: "%s"});""" % url)
     with Browser(tmp_path / "profile", f"--proxy-server={larder.authority}",
-                 f"--load-extension={extension}") as browser:
-        eventually(load, "the page")
+                 f"--load-extension={extension}"):
+        assert origin.saw(2).target == "/shown"
     larder.stop()
-    assert ("TCP_MISS/200", url, "alice") in [(each.result, each.url, each.user)
-                                              for each in larder.log(1)]
+    assert ("TCP_MISS/200", url, "alice") in [(line.result, line.url, line.user)
+                                              for line in larder.log(1)]

@@ -158,5 +158,5 @@ def test_as_the_parent_of_squid(start, origin, tmp_path):
         assert len(origin.requests) == 1
         assert client.get(origin.authority, "CONNECT").status == 200
         assert client.get("/").body == noise(300_000)
-    assert {(line.result.split("_ABORTED")[0].split("/")[0], line.user) for line in larder.log(3)} == {
-        ("TCP_MISS", "squid"), ("TCP_HIT", "squid"), ("TCP_TUNNEL", "squid")}
+    assert {(line.result, line.user) for line in larder.log(3)} == {
+        ("TCP_MISS/200", "squid"), ("TCP_HIT/200", "squid"), ("TCP_TUNNEL/200", "squid")}
