@@ -144,6 +144,7 @@ liblarder_a_SOURCES += \
 	cache/store/store.h \
 	cache/store/sweep.c \
 	cache/store/sweep.h \
+	cache/store/terms.h \
 	cache/store/walk.c \
 	cache/store/warming.c \
 	cache/store/warmth.c \
@@ -170,6 +171,8 @@ liblarder_a_SOURCES += \
 	conf/host_list.h \
 	conf/ini_file.c \
 	conf/ini_file.h \
+	conf/load.c \
+	conf/load.h \
 	conf/log_format.h \
 	conf/parent_list.c \
 	conf/parent_list.h \
@@ -193,7 +196,6 @@ liblarder_a_SOURCES += \
 	conf/setting_table.h \
 	conf/setting_type.c \
 	conf/setting_type.h \
-	conf/settings.c \
 	conf/settings.h \
 	conf/spelling.c \
 	conf/spelling.h \

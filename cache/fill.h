@@ -9,6 +9,7 @@
 #include "cache/digest.h"
 #include "cache/reason.h"
 #include "cache/store/spool.h"
+#include "cache/store/store.h"
 #include "cache/window.h"
 #include "core/waker.h"
 

@@ -1,6 +1,6 @@
 /* Larder's settings, read from a file, the environment and flags. Each field has a row in
- * conf/setting_table.c, which says what it means. Loading keeps no global state and neither prints
- * nor exits, so any thread may do it; the result is immutable, so any thread may read it. */
+ * conf/setting_table.c, which says what it means. Once loaded they are immutable, so any thread may
+ * read them. */
 #ifndef CONF_SETTINGS_H
 #define CONF_SETTINGS_H
 
@@ -90,19 +90,5 @@ struct settings_source {
     /* For a reload: what only a restart can change keeps its value from here. */
     const struct settings *running;
 };
-
-/* NULL if anything is wrong, and then `errors` has gained a line for each fault, up to a cap. When
- * memory runs out, `errors` may have failed too. */
-struct settings *settings_load(const struct settings_source *source, struct buffer *errors);
-/* Accepts NULL. */
-void settings_free(struct settings *settings);
-
-/* Adds every setting that has a value to `out`, in the form of a configuration file. */
-void settings_write(const struct settings *settings, struct buffer *out);
-
-/* Whether the two differ in settings that only a restart can change. Adds the keys of those to
- * `keys`, with commas between. If memory runs out, the answer is yes and `keys` has failed. */
-bool settings_need_restart(const struct settings *running, const struct settings *loaded,
-                           struct buffer *keys);
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef DNS_CACHE_H
 #define DNS_CACHE_H
 
+#include "core/list.h"
 #include "core/table.h"
 #include "dns/answer.h"
 

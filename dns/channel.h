@@ -2,7 +2,14 @@
 #ifndef DNS_CHANNEL_H
 #define DNS_CHANNEL_H
 
+#include "core/reactor.h"
 #include "dns/answer.h"
+
+struct dns_options {
+    const struct address *servers; /* with ports; none means the system's */
+    size_t server_count;
+    int64_t timeout; /* for a whole lookup, retries included */
+};
 
 struct dns_channel;
 

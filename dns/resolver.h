@@ -5,24 +5,7 @@
 
 #include "core/address.h"
 #include "core/reactor.h"
-
-#define DNS_ADDRESS_LIMIT 8 /* for each family */
-
-struct dns_options {
-    const struct address *servers; /* with ports; none means the system's */
-    size_t server_count;
-    int64_t timeout; /* for a whole lookup, retries included */
-};
-
-enum dns_status {
-    DNS_PENDING,
-    DNS_FOUND,
-    DNS_NO_SUCH_NAME,
-    DNS_NO_ADDRESS,    /* the name exists, but has no address of this family */
-    DNS_SERVER_FAILED, /* no server could be reached, or none would answer */
-    DNS_TIMED_OUT,
-    DNS_OVERLOADED, /* too many lookups in flight, or no memory */
-};
+#include "dns/channel.h"
 
 /* One question and its answer. It lives in the asker's memory; a zeroed one may be cancelled. */
 struct dns_lookup {

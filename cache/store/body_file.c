@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "cache/store/spool_parts.h"
+#include "cache/store/store.h"
 
 /* An open file keeps its room on the disk even after eviction, so not for long. */
 #define IDLE_TIME (3 * SECOND)

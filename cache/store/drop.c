@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "cache/store/store.h"
+
 #define DROP_LIMIT 256
 
 struct drop {

@@ -5,7 +5,7 @@
 
 #include "cache/store/key.h"
 #include "cache/store/s3fifo.h"
-#include "cache/store/store.h"
+#include "cache/store/terms.h"
 
 /* No record is longer, so a damaged length cannot send a checksum far beyond its page. */
 #define RECORD_LIMIT MIB

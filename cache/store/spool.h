@@ -4,7 +4,7 @@
 
 #include <sys/uio.h>
 
-#include "cache/store/store.h"
+#include "cache/store/terms.h"
 
 /* Touches no disk. The caller holds the one reference. NULL if memory ran out. */
 struct spool *spool_new(struct store *store, uint64_t body_serial);

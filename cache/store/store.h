@@ -4,15 +4,7 @@
 #ifndef CACHE_STORE_STORE_H
 #define CACHE_STORE_STORE_H
 
-#include "cache/entry.h"
-#include "cache/selector.h"
-#include "core/workers.h"
-
-#define STORE_VARIANT_LIMIT 32 /* for one URL; the oldest makes way */
-#define STORE_SECRET_SIZE 16
-
-struct store;
-struct spool;
+#include "cache/store/terms.h"
 
 struct store_options {
     const char *folder; /* made, with its parents, if it is missing */
@@ -42,42 +34,6 @@ bool store_is_accepting(const struct store *store);
 /* The pools for jobs that read from the disk and that write to it. False if the queue is full. */
 bool store_submit_read(struct store *store, struct job *job);
 bool store_submit_write(struct store *store, struct job *job);
-
-enum store_action {
-    /* Stores `entry`, unless the same variant is stored with a higher serial. Variants with another
-     * Vary list go, or if one of them has a higher serial, this one is not stored. */
-    STORE_PUT,
-    /* Replaces the head of the variant whose body is entry->body_serial, unless its serial is
-     * higher. It does nothing if that body is no longer stored, or under another Vary list. */
-    STORE_UPDATE,
-    /* Removes what `selector` matches and has a serial below `before`. It never fails for want of
-     * room. A long one is done in steps, with later changes in between. */
-    STORE_REMOVE,
-    /* Counts what STORE_REMOVE would remove. */
-    STORE_COUNT,
-};
-
-/* It belongs to the submitter, and it and all it points to must last until `done`. */
-struct store_change {
-    enum store_action action;
-
-    const struct entry *entry; /* its seal is ignored */
-    struct span body;          /* of a small entry that is put */
-    struct spool *spool;       /* of a large one: finished; it stays the submitter's to release */
-
-    struct selector selector;
-    uint64_t before;
-    const struct variant *variant; /* with SELECT_URL: only this one, unless NULL */
-    bool durable;                  /* `done` must wait until it would survive a loss of power */
-
-    /* Runs on the writer, holding no lock, once lookups see the outcome. */
-    void (*done)(struct store_change *change);
-    bool failed; /* the disk refused. What a failed removal matches may still be found. */
-    uint64_t objects, bytes; /* removed or counted; bytes of bodies */
-
-    struct link link; /* the rest is the store's */
-    uint64_t damaged;
-};
 
 /* Changes begin in the order of submission. The submitters bound the queue. It takes one lock,
  * under which nothing else is locked. After store_stop the change fails, and `done` runs at once.

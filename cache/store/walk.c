@@ -2,6 +2,7 @@
 #include "cache/store/fault.h"
 #include "cache/store/parts.h"
 #include "cache/store/scan.h"
+#include "cache/store/store.h"
 
 /* An open transaction keeps the writer from reusing pages, so each sees only so many entries. */
 #define STEP 64

@@ -5,6 +5,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include "conf/load.h"
 #include "conf/setting_table.h"
 #include "core/log.h"
 #include "http/escape.h"

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "conf/load.h"
 #include "conf/reference.h"
 #include "core/log.h"
 #include "proxy/cli/remote.h"

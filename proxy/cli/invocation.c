@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "conf/load.h"
 #include "conf/setting_table.h"
 #include "core/log.h"
 

@@ -1,5 +1,6 @@
 #include "proxy/server/reloader.h"
 
+#include "conf/load.h"
 #include "core/log.h"
 #include "proxy/server/log_file.h"
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
+#include "conf/load.h"
 #include "core/clock.h"
 #include "core/log.h"
 #include "core/watchdog.h"

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "conf/load.h"
 #include "proxy/access/doorman.h"
 
 struct snapshot_lease {

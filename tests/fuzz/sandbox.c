@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "conf/load.h"
 #include "proxy/server/server.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "conf/settings.h"
+#include "conf/load.h"
 #include "tests/fuzz/fuzz.h"
 
 static char *const environment[] = {"HOME=/home", NULL};

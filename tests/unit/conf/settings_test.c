@@ -1,4 +1,4 @@
-#include "conf/settings.h"
+#include "conf/load.h"
 
 #include <stdio.h>
 #include <stdlib.h>
