@@ -5,6 +5,10 @@
 #include "core/reactor.h"
 #include "dns/answer.h"
 
+/* Once for the process, before any thread starts and after all have ended. */
+bool dns_library_init(void);
+void dns_library_free(void);
+
 struct dns_options {
     const struct address *servers; /* with ports; none means the system's */
     size_t server_count;

@@ -19,10 +19,6 @@ struct dns_lookup {
 
 struct dns_resolver;
 
-/* Once for the process, before any thread starts and after all have ended. */
-bool dns_library_init(void);
-void dns_library_free(void);
-
 /* Copies the options. Logs why, and returns NULL, if it fails. */
 struct dns_resolver *dns_resolver_new(struct reactor *reactor, const struct dns_options *options);
 /* Every lookup must have ended or been cancelled. Accepts NULL. */
