@@ -65,10 +65,11 @@ static enum step fail_over(struct dial *dial, const struct failure *failure) {
         return enter(dial, DIAL_START);
     struct buffer sentence = {0};
     failure_write(&sentence, failure, span_of(dial->parent->authority));
-    struct span text = buffer_span(&sentence);
-    if (!sentence.failed)
-        failure_describe(dial->failure, CAUSE_NO_PARENT, "%c%.*s", ascii_lower(text.data[0]),
-                         (int)text.length - 2, text.data + 1);
+    if (!sentence.failed) { /* the sentence becomes a phrase */
+        sentence.data[0] = ascii_lower(sentence.data[0]);
+        failure_describe(dial->failure, CAUSE_NO_PARENT, "%.*s", (int)buffer_length(&sentence) - 1,
+                         sentence.data);
+    }
     failure_set(dial->failure, CAUSE_NO_PARENT);
     buffer_free(&sentence);
     return STEP_DONE;
