@@ -120,7 +120,7 @@ def test_each_hop_obeys_the_access_rules_even_on_a_hit(start, dns, origin, stora
         assert [larder.get(url).outcome for _ in range(2)] == ["uri-miss", "hit"]
         denial = denial.format(origin.port, storage.port)
         larder.configuration.write_text(denial + "\n" + FOLLOW)
-        larder.restart()
+        larder.api("reload", "POST")
         assert larder.get(url).status == 403
         assert len(storage.requests) == 1
 

@@ -25,7 +25,7 @@ def test_the_first_rule_that_matches_applies_and_explain_names_it(start, origin)
     assert ["Rule", "all"] in map(str.split, larder.cli("explain", index).stdout.splitlines())
 
 
-def test_a_new_rule_applies_to_what_is_already_stored(start, origin):
+def test_a_reloaded_rule_applies_to_what_is_already_stored(start, origin):
     larder = start("")
     url = origin.serve(stale())
     larder.get(url)
@@ -34,7 +34,7 @@ def test_a_new_rule_applies_to_what_is_already_stored(start, origin):
                                 ("[rule c]\ncache = immutable", "c", "hit"),
                                 ("", None, "stale")]:
         larder.configuration.write_text(text)
-        larder.restart()
+        larder.api("reload", "POST")
         assert larder.explain(url)["rule"] == rule
         assert larder.get(url).outcome == outcome
 

@@ -12,7 +12,7 @@
  *   fresh: boolean}} StoredObject
  * @typedef {StoredObject & {lifetime_source: string, vary: string[], validators: string[],
  *   origin: string, head: string}} Variant
- * @typedef {{fetching: boolean, variants: Variant[],
+ * @typedef {{fetching: boolean, rule: string | null, variants: Variant[],
  *   not_stored: {reason: string, explanation: string, seconds_ago: number} | null}} Explanation
  * @typedef {{time: string, elapsed_ms: number, client: string, user: string | null,
  *   method: string | null, url: string | null, status: number, bytes: number, cache: string,

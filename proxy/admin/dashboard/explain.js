@@ -30,7 +30,7 @@ function describeVariant(variant) {
 }
 
 /** @param {api.Explanation} explanation */
-function describe({ variants, fetching, not_stored: refusal }) {
+function describe({ variants, fetching, rule, not_stored: refusal }) {
   const parts = [];
   if (fetching) parts.push(element("p", "", "It is being fetched now."));
   if (refusal) {
@@ -38,8 +38,10 @@ function describe({ variants, fetching, not_stored: refusal }) {
       ` A response was not stored ${duration(refusal.seconds_ago)} ago. ${refusal.explanation}`));
   }
   parts.push(...variants.map(describeVariant));
-  return parts.length ? parts
-    : [element("p", "", "Nothing is stored, and no recent response was turned away.")];
+  if (!parts.length) {
+    parts.push(element("p", "", "Nothing is stored, and no recent response was turned away."));
+  }
+  return rule ? [element("p", "soft", `The rule ${rule} applies.`), ...parts] : parts;
 }
 
 /** @param {string} url */

@@ -334,6 +334,7 @@ int main(void) {
         cmocka_unit_test(commands_need_only_the_admin_settings_to_be_right),
         cmocka_unit_test(what_is_written_loads_as_the_same),
         cmocka_unit_test(a_restart_is_asked_for_by_value_and_not_by_spelling),
+        cmocka_unit_test(a_reload_keeps_running_values_and_the_token_of_an_open_admin_port),
         cmocka_unit_test(any_mixture_of_fragments_loads_or_is_explained),
     };
     return cmocka_run_group_tests(tests, enter_folder, remove_folder);
