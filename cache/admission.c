@@ -195,20 +195,21 @@ enum reason admission_judge(const struct demand *demand, const struct arrival *a
     const struct http_head *response = arrival->response;
     struct http_directives said;
     http_directives_read(response, &said);
+    entry->status = (uint16_t)(response->status == 206 ? 200 : response->status);
+    entry->flags = flags_of(response, &said);
+    note_circumstances(demand, arrival, entry);
+    enum reason refusal = prohibition(demand, response, &said, entry);
+    if (refusal)
+        return refusal;
+
     int64_t date;
     if (!read_date(arrival, HTTP_DATE, &date))
         date = arrival->wall / SECOND * SECOND;
-
-    entry->status = (uint16_t)(response->status == 206 ? 200 : response->status);
     entry->born = arrival->received - age_on_arrival(arrival, date);
     entry->stale_while_revalidate = MAX(said.stale_while_revalidate, 0);
     entry->stale_if_error = MAX(said.stale_if_error, 0);
-    entry->flags = flags_of(response, &said);
-    note_circumstances(demand, arrival, entry);
     set_lifetime(demand, arrival, &said, date, entry);
-
-    enum reason refusal = prohibition(demand, response, &said, entry);
-    return refusal ? refusal : doubt(demand, response, &said, entry);
+    return doubt(demand, response, &said, entry);
 }
 
 void admission_write_head(struct buffer *out, const struct arrival *arrival) {

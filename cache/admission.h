@@ -16,7 +16,7 @@ struct arrival {
     bool is_redirected;     /* it is from the end of a chain of redirects */
 };
 
-/* Sets the entry's status, times and flags, even if it then gives a reason not to store it. A 206
+/* Sets the entry's status and flags, and unless storing is forbidden outright, its times. A 206
  * is judged as the 200 that it is a part of. */
 enum reason admission_judge(const struct demand *demand, const struct arrival *arrival,
                             struct entry *entry);
