@@ -20,6 +20,8 @@ static void fill(struct errand *errand, struct span template, const struct url *
             buffer_add(out, text);
         if (span_equal(name, SPAN("IF-INTERCEPTING")))
             applies = tls_setup_anchor(options->tls).length > 0;
+        else if (span_equal(name, SPAN("IF-LOGIN")))
+            applies = errand->options->doorman != NULL;
         else if (span_equal(name, SPAN("END")))
             applies = true;
         else if (!applies)

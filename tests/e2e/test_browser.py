@@ -3,8 +3,8 @@
 import pytest
 from selenium.webdriver.common.keys import Keys
 
-from harness import Reply, cases, eventually, fresh
-from harness.browser import Browser
+from harness import Reply, cases, eventually, fresh, htpasswd
+from harness.browser import Browser, login_flag
 
 MARKUP = "<img/src=x/onerror=document.title='run'><b>\"bold\"</b>&amp;+%3Ci%3E"
 TOKEN = "a-token-that-is-long-enough"
@@ -42,19 +42,23 @@ def search(browser, text):
     browser.the("#search-text").send_keys(text, Keys.ENTER)
 
 
-def test_the_pac_file_sets_it_up_and_it_sees_a_block_page(start, origin, tmp_path):
+def test_the_pac_file_sets_it_up_and_it_logs_in_and_sees_a_block_page(start, origin, tmp_path):
     (blocklist := tmp_path / "<b>list<img>").write_text(".blocked.test\n")
-    larder = start(deny_hosts=f"@{blocklist}", http_ports=origin.port)
+    (users := tmp_path / "users").write_text(htpasswd("alice", "open sesame", "-m"))
+    larder = start(deny_hosts=f"@{blocklist}", auth_file=users, http_ports=origin.port)
     url = origin.serve(page("from the origin"), host="origin.test")
     pac = f"--proxy-pac-url=http://{larder.authority}/proxy.pac"
-    with Browser(tmp_path / "profile", pac) as browser:
+    login = login_flag(tmp_path / "login", "alice", "open sesame", origin.url("/ready"))
+    with Browser(tmp_path / "profile", pac, login) as browser:
+        origin.saw(1)
         browser.get(url)
         browser.shows("body", "from the origin")
-        assert "larder" in origin.requests[0]["Via"]
+        eventually(lambda: (url, "alice") in [(line.url, line.user) for line in larder.log(1)])
         browser.get(origin.url(f"/{MARKUP}", "www.blocked.test"))
         browser.shows("body", "it matches .blocked.test in deny-hosts (<b>list<img>, line 1)")
         assert not browser.texts("img, b")
         browser.get(f"http://{larder.authority}/")
+        browser.shows("main", "This proxy needs a login")
         browser.shows("#apt", f'Acquire::http::Proxy "http://{larder.authority}/";')
 
 

@@ -59,7 +59,7 @@ def test_a_host_that_is_not_one_gets_into_no_page(larder):
 
 def test_the_page_offers_the_ca_only_with_interception(start):
     plain, intercepting = start(), start(intercept="origin.test")
-    assert "ca.pem" not in plain.get("/").text
+    assert not re.search("ca.pem|login", plain.get("/").text)
     assert f"http://{intercepting.authority}/ca.pem" in settings_to_paste(intercepting)["ca"]
     for larder in plain, intercepting:
         assert "$" not in (text := larder.get("/").text) and text.endswith("</html>\n")

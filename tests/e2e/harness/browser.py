@@ -1,5 +1,6 @@
 """Chromium, driven through ChromeDriver. Only the tests that import this need Selenium."""
 
+import json
 import os
 import pathlib
 
@@ -12,6 +13,22 @@ from .programs import chromium_flags, locate
 from .waiting import PATIENCE, eventually
 
 SHOWN = "[...document.querySelectorAll(arguments[0])].filter((each) => each.checkVisibility())"
+
+
+def login_flag(folder: pathlib.Path, user: str, password: str, ready_url: str) -> str:
+    """WebDriver cannot reach the dialog for a proxy's login, so this loads an extension that fills
+    it in. The extension asks for `ready_url` once it is listening."""
+    answer = json.dumps({"authCredentials": {"username": user, "password": password}})
+    folder.mkdir()
+    (folder / "manifest.json").write_text(json.dumps({
+        "manifest_version": 3, "name": "login", "version": "1", "host_permissions": ["<all_urls>"],
+        "permissions": ["webRequest", "webRequestAuthProvider"],
+        "background": {"service_worker": "login.js"}}))
+    (folder / "login.js").write_text(f"""
+        chrome.webRequest.onAuthRequired.addListener(
+            ({{isProxy}}) => isProxy ? {answer} : {{}}, {{urls: ["<all_urls>"]}}, ["blocking"]);
+        fetch({json.dumps(ready_url)});""")
+    return f"--load-extension={folder}"
 
 
 class Browser(webdriver.Chrome):
