@@ -4,6 +4,7 @@ END =
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -DSYSCONFDIR='"$(sysconfdir)"' \
 	-DSOURCE_TOP='"$(top_srcdir)"' $(LIBRARY_CFLAGS) $(LLHTTP_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread $(MODE_CFLAGS) $(WARNING_CFLAGS)
+AM_LDFLAGS = $(HARDENING_LDFLAGS)
 ARFLAGS = cr
 
 bin_PROGRAMS = larder
@@ -360,6 +361,8 @@ liblarder_a_SOURCES += \
 	proxy/client/answer.h \
 	proxy/client/broadcast.c \
 	proxy/client/broadcast.h \
+	proxy/client/census.c \
+	proxy/client/census.h \
 	proxy/client/connection.c \
 	proxy/client/connection.h \
 	proxy/client/delivery.c \
@@ -389,6 +392,8 @@ liblarder_a_SOURCES += \
 	proxy/client/stopwatch.h \
 	proxy/client/tally.c \
 	proxy/client/tally.h \
+	proxy/client/threshold.c \
+	proxy/client/threshold.h \
 	proxy/client/top_hosts.c \
 	proxy/client/top_hosts.h \
 	proxy/client/traffic.h \
@@ -400,6 +405,8 @@ liblarder_a_SOURCES += \
 	proxy/server/acceptor.h \
 	proxy/server/log_file.c \
 	proxy/server/log_file.h \
+	proxy/server/privileges.c \
+	proxy/server/privileges.h \
 	proxy/server/reloader.c \
 	proxy/server/reloader.h \
 	proxy/server/server.c \
@@ -461,6 +468,9 @@ liblarder_a_SOURCES += \
 liblarder_a_SOURCES += \
 	proxy/wire/failure.c \
 	proxy/wire/failure.h \
+	proxy/wire/pace.h \
+	proxy/wire/preamble.c \
+	proxy/wire/preamble.h \
 	proxy/wire/relay.c \
 	proxy/wire/relay.h \
 	proxy/wire/wire.c \
@@ -582,6 +592,7 @@ fuzz_targets = \
 	tests/fuzz/list_fuzz \
 	tests/fuzz/message_fuzz \
 	tests/fuzz/policy_fuzz \
+	tests/fuzz/preamble_fuzz \
 	tests/fuzz/record_fuzz \
 	tests/fuzz/settings_fuzz \
 	tests/fuzz/url_fuzz \

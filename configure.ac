@@ -62,6 +62,13 @@ AS_IF([test -z "$PKG_CONFIG"],
 AC_ARG_VAR([PYTHON], [the Python that runs the end-to-end tests and the benchmark])
 AC_PATH_PROG([PYTHON], [python3], [python3], [/usr/bin$PATH_SEPARATOR$PATH])
 
+# Hardening. The sanitizers check the C library's calls themselves, and fortified ones escape them.
+MODE_CFLAGS="$MODE_CFLAGS -fPIE -fstack-protector-strong -fstack-clash-protection"
+AS_IF([test "$enable_sanitizer" = no],
+  [AS_CASE(["$CPPFLAGS $CFLAGS"], [*_FORTIFY_SOURCE*], [],
+    [MODE_CFLAGS="$MODE_CFLAGS -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2"])])
+AC_SUBST([HARDENING_LDFLAGS], ["-pie -Wl,-z,relro,-z,now,-z,noexecstack"])
+
 # The trial goes through an archive, as the build does, because ar needs the compiler's plug-in.
 AS_IF([test "$enable_sanitizer" = no && test "$enable_lto" != no], [
   AC_MSG_CHECKING([whether link-time optimisation works])

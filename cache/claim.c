@@ -45,8 +45,10 @@ static bool keep_stale(struct claim *claim, const struct claim_order *order) {
 struct claim *claim_new(struct cache_handle *handle, const struct claim_order *order) {
     struct fill_commons *commons = registry_commons(handle->cache->registry);
     struct claim *claim = commons->count < FILL_LIMIT ? malloc(sizeof *claim) : NULL;
-    if (!claim)
+    if (!claim) {
+        commons->refused++;
         return NULL;
+    }
     const struct demand *demand = order->demand;
     *claim = (struct claim){
         .handle = handle,
@@ -202,7 +204,10 @@ static enum reason lack_of_room(const struct claim *claim, uint64_t length) {
     /* Large bodies that have stalled must not keep the small ones out. */
     size_t limit =
         FEED_MEMORY_LIMIT + (length <= ENTRY_SMALL_BODY_LIMIT ? FEED_MEMORY_LIMIT / 2 : 0);
-    return claim->fill->commons->memory < limit ? REASON_NONE : REASON_BUSY;
+    if (claim->fill->commons->memory < limit)
+        return REASON_NONE;
+    claim->fill->commons->refused++;
+    return REASON_BUSY;
 }
 
 /* False if memory ran out. */

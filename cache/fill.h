@@ -19,6 +19,7 @@ struct fill;
 struct fill_commons {
     struct store *store;
     atomic_size_t count, memory;
+    atomic_size_t refused; /* fills that there was no room for, in number or in memory */
     /* Called, with no lock held and perhaps more than once, when lookups have no more use for a
      * fill: it is committed, or it never will be. */
     void (*retire)(struct fill_commons *commons, struct fill *fill, enum reason refusal);

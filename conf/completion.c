@@ -1,6 +1,8 @@
 #include "conf/completion.h"
 
+#include <pwd.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include "conf/text_file.h"
 
@@ -14,14 +16,27 @@ static unsigned usable_cpus(void) {
     return MIN((unsigned)CPU_COUNT(&cpus), THREAD_LIMIT);
 }
 
+/* Accounts for daemons often name a home that does not exist. */
+static bool add_home_of(const char *user, struct buffer *path) {
+    struct passwd entry, *found = NULL;
+    char strings[4 * KIB];
+    getpwnam_r(user, &entry, strings, sizeof strings, &found);
+    if (!found || access(found->pw_dir, F_OK) != 0)
+        return false;
+    buffer_add_text(path, found->pw_dir);
+    return true;
+}
+
 /* Larder's folder in the one that an XDG variable names. False if the user has no home. */
 static bool choose_folder(struct draft *draft, const char *variable, const char *in_home,
                           char **folder) {
     struct buffer path = {0};
-    const char *base = draft_variable(draft, variable);
+    /* The environment is that of whoever started Larder, not of the user that it becomes. */
+    const char *user = draft->settings->user;
+    const char *base = user ? NULL : draft_variable(draft, variable);
     if (base && base[0] == '/') /* the XDG specification has a relative one ignored */
         buffer_printf(&path, "%s/larder", base);
-    else if (draft_add_home(draft, &path))
+    else if (user ? add_home_of(user, &path) : draft_add_home(draft, &path))
         buffer_printf(&path, "/%s/larder", in_home);
     else
         return false;
@@ -39,7 +54,9 @@ static void derive_defaults(struct draft *draft) {
     if (!settings->cache_dir &&
         !choose_folder(draft, "XDG_CACHE_HOME", ".cache", &settings->cache_dir))
         faults_add(&draft->faults, (struct place){0},
-                   "this user has no home folder to keep the cache in; set cache-dir");
+                   "%s%s has no home folder to keep the cache in; set cache-dir",
+                   settings->user ? "the user " : "this user",
+                   settings->user ? settings->user : "");
     if (!settings->ca_dir)
         choose_folder(draft, "XDG_STATE_HOME", ".local/state", &settings->ca_dir);
 }

@@ -9,6 +9,7 @@
 
 #define LOOPBACK "127.0.0.0/8, ::1"
 #define LONGEST_WAIT (30 * DAY)
+#define MOST_CONNECTIONS 10000000
 #define LARGEST_SIZE (GIB * 1024 * 1024)
 
 const struct setting setting_table[] = {
@@ -19,6 +20,9 @@ const struct setting setting_table[] = {
      .needs_restart = true,
      .help = "This proxy's name in Via and Cache-Status. Proxies in a chain need different "
              "names, or requests look like loops."},
+    {ROW("user", user, user), .needs_restart = true,
+     .help = "The user to become once the ports are bound, when started as root. The default "
+             "cache-dir and ca-dir are then in that user's home folder."},
     {ROW("threads", count, threads), .preset_note = "one for each CPU it may use", .least = 1,
      .most = THREAD_LIMIT, .needs_restart = true, .help = "How many threads serve connections."},
     {ROW("access-log", path, access_log), .preset = "-", .may_be_off = true,
@@ -76,6 +80,9 @@ const struct setting setting_table[] = {
              "multicast, unspecified and loopback destinations."},
     {ROW("auth-file", path, auth_file),
      .help = "An htpasswd file. With one, clients must log in, by Basic proxy authentication."},
+    {ROW("proxy-protocol-from", addresses, proxy_protocol_from),
+     .help = "Balancers, which must begin each connection to the proxy port with a PROXY protocol "
+             "header, version 1 or 2. Rules, limits and logs then see the client that it names."},
 
     {ROW("dns-server", servers, dns_server), .heading = "Origins", .preset_note = "the system's",
      .port = 53, .help = "The name servers to ask. The port may be left out."},
@@ -96,6 +103,18 @@ const struct setting setting_table[] = {
              "made when first needed."},
     {ROW("origin-ca-file", path, origin_ca_file),
      .help = "Certificates in PEM form to trust for origins, besides the system's."},
+
+    {ROW("max-connections", count, max_connections), .heading = "Limits", .preset = "100000",
+     .least = 1, .most = MOST_CONNECTIONS,
+     .help = "How many connections the proxy port holds. An idle one makes way for a new one; "
+             "failing that, the new one gets a 503."},
+    {ROW("max-client-connections", count, max_client_connections), .preset = "20000", .least = 1,
+     .most = MOST_CONNECTIONS,
+     .help = "How many of them may come from one IPv4 address or IPv6 /64. The next gets a 429."},
+    {ROW("min-upload-rate", size, min_upload_rate), .preset = "100", .most = MIB,
+     .may_be_off = true,
+     .help = "Bytes a second. A request body that falls more than transfer-timeout behind this "
+             "rate gets a 408. 0 turns this off."},
 
     {TIMEOUT("head-timeout", head_timeout, "30s"), .heading = "Timeouts",
      .help = "How long a client may take to send the head of a request."},

@@ -172,6 +172,14 @@ const struct setting_type setting_name = {
     .release = release_text,
 };
 
+const struct setting_type setting_user = {
+    .placeholder = "USER",
+    .size = sizeof(char *),
+    .read = read_text,
+    .write = write_text,
+    .release = release_text,
+};
+
 static const char *read_listener(void *field, const struct setting_input *input) {
     if (rule_is_keyword(&input->rule, SPAN("none")))
         return NULL;

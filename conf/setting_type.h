@@ -52,6 +52,7 @@ extern const struct setting_type setting_count;      /* unsigned */
 extern const struct setting_type setting_size;       /* uint64_t */
 extern const struct setting_type setting_time;       /* int64_t */
 extern const struct setting_type setting_name;       /* char *: fit for Via and Cache-Status */
+extern const struct setting_type setting_user;       /* char * */
 extern const struct setting_type setting_path;       /* char * */
 extern const struct setting_type setting_listeners;  /* struct endpoints; port 0 is any port */
 extern const struct setting_type setting_servers;    /* struct endpoints */

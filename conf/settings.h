@@ -19,6 +19,7 @@
 struct settings {
     struct endpoints listen; /* never empty */
     char *name;
+    char *user;
     unsigned threads;
     char *access_log; /* "-" is standard output */
     enum log_format access_log_format;
@@ -42,6 +43,7 @@ struct settings {
     struct address_list *deny_addresses;
     struct address_list *exempt_addresses;
     char *auth_file;
+    struct address_list *proxy_protocol_from;
 
     struct endpoints dns_server; /* empty means the system's */
     bool forwarded_for;
@@ -51,6 +53,10 @@ struct settings {
     struct host_list *intercept;
     char *ca_dir; /* NULL only for a user who has no home folder */
     char *origin_ca_file;
+
+    unsigned max_connections;
+    unsigned max_client_connections;
+    uint64_t min_upload_rate; /* bytes a second; may be 0 */
 
     int64_t head_timeout;
     int64_t idle_timeout;

@@ -15,6 +15,7 @@ struct pipe {
 struct pipe_pool {
     struct expiry_queue spare;
     size_t count;
+    size_t stalled_users; /* transfers that wait for their receivers, as they count themselves */
 };
 
 void pipe_pool_init(struct pipe_pool *pool, struct reactor *reactor);

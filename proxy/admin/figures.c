@@ -21,6 +21,13 @@ static uint64_t sum_connections(const struct overview *overview) {
     return sum;
 }
 
+static uint64_t sum_refused_lookups(const struct overview *overview) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < overview->desk_count; i++)
+        sum += counter_get(&overview->desks[i]->upstream->refused_lookups);
+    return sum;
+}
+
 void figures_visit(const struct overview *overview,
                    void (*visit)(void *context, const struct figure *figure), void *context) {
     struct cache *cache = overview->cache;
@@ -46,6 +53,12 @@ void figures_visit(const struct overview *overview,
         COUNTER("cold_reads", store.cold_reads, "Reads that went through a disk worker."),
         GAUGE("fills", "fills", registry_commons(cache->registry)->count,
               "Responses on their way into the cache."),
+        GAUGE("fill_bytes", "fill_bytes", registry_commons(cache->registry)->memory,
+              "Memory that the bodies of those responses take."),
+        COUNTER("refused_fills", registry_commons(cache->registry)->refused,
+                "Responses not stored because too many, or too many bytes, were on their way."),
+        COUNTER("refused_lookups", sum_refused_lookups(overview),
+                "Requests that failed because too many DNS lookups were under way."),
         GAUGE("waiting", "waiting_requests", cache->waiting,
               "Requests that wait for the head of another's fetch."),
         GAUGE("event_listeners", "event_listeners", overview->broadcast->subscriber_count,

@@ -8,6 +8,7 @@
 #include "core/log.h"
 #include "proxy/cli/remote.h"
 #include "proxy/cli/tail.h"
+#include "proxy/server/privileges.h"
 #include "proxy/server/server.h"
 #include "proxy/server/snapshot.h"
 
@@ -43,7 +44,8 @@ static enum exit_status print_ca(const struct invocation *invocation) {
         return EXIT_MISUSED;
     struct buffer text = {0}, errors = {0};
     struct tls_options tls = snapshot_tls_options(settings);
-    bool is_written = tls_setup_write_anchor(&tls, &text, &errors);
+    bool is_written =
+        privileges_drop(settings->user) && tls_setup_write_anchor(&tls, &text, &errors);
     settings_free(settings);
     return is_written ? print_and_free(&text) : complain_and_free(&errors, EXIT_FAILED);
 }

@@ -4,16 +4,46 @@
 
 #define LINGER_LIMIT (30 * SECOND)
 #define DISCARDS_PER_TURN 4
+#define SHED_SEARCH_LIMIT 64
 
 void connection_set_busy(struct connection *connection) {
     expiry_stop(&connection->place);
     list_append(&connection->desk->busy, &connection->place.link);
 }
 
+void connection_vacate(struct connection *connection) {
+    struct census *census = connection->desk->census;
+    if (connection->has_seat)
+        census_leave_port(census, connection->is_on_admin_port);
+    census_leave_household(census, connection->household);
+    connection->has_seat = false;
+    connection->household = NULL;
+}
+
+bool connection_shed(struct expiry_queue *queue, int64_t age, const bool *is_on_admin_port) {
+    unsigned seen = 0;
+    LIST_EACH (link, &queue->items) {
+        struct connection *connection = OWNER_OF(link, struct connection, place.link);
+        struct desk *desk = connection->desk;
+        if (++seen > SHED_SEARCH_LIMIT ||
+            reactor_now(desk->reactor) - connection->place.since < age)
+            break;
+        if (connection->wire.stream.readable || buffer_length(&connection->wire.input) ||
+            (is_on_admin_port && *is_on_admin_port != connection->is_on_admin_port))
+            continue;
+        traffic_count(&desk->traffic, TRAFFIC_SHED_CONNECTIONS);
+        connection_close(connection);
+        return true;
+    }
+    return false;
+}
+
 void connection_await_request(struct connection *connection) {
     struct wire *wire = &connection->wire;
     wire_rest(wire);
     expiry_start(&connection->desk->idle, &connection->place);
+    if (buffer_length(&wire->input))
+        traffic_count(&connection->desk->traffic, TRAFFIC_PIPELINED);
     if (wire->stream.readable || buffer_length(&wire->input))
         reactor_schedule(connection->desk->reactor, &connection->task);
 }
@@ -47,6 +77,8 @@ void connection_linger(struct connection *connection) {
 }
 
 void connection_close(struct connection *connection) {
+    connection_vacate(connection);
+    connection->desk->refused_count -= connection->is_refused;
     connection->desk->connection_count -= !connection->is_on_admin_port;
     expiry_stop(&connection->place);
     task_cancel(&connection->task);

@@ -19,12 +19,22 @@ struct connection {
     struct request *request;
     struct uplink *pinned;       /* a connection to an origin that this client has logged in to */
     struct enclosure *enclosure; /* NULL unless it is intercepted */
+    struct household *household; /* NULL unless the census counts it for its client */
     struct address client;
     bool is_on_admin_port;
+    bool has_seat; /* the census counts it for its port */
+    bool is_refused;
+    bool awaits_preamble;
+    bool is_anonymous;    /* its balancer named no client, so `client` is the balancer */
     int64_t linger_until; /* 0 unless it is closing */
 };
 
 void connection_set_busy(struct connection *connection);
+/* Takes it out of the census. */
+void connection_vacate(struct connection *connection);
+/* Closes the oldest in the queue that has been silent for `age` and has no request coming in. With
+ * `is_on_admin_port`, it must be on that port. False if none of the first few will do. */
+bool connection_shed(struct expiry_queue *queue, int64_t age, const bool *is_on_admin_port);
 
 /* These are for a connection that has no request, and all but the first may free it. */
 

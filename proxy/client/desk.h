@@ -7,6 +7,7 @@
 #include "core/lease.h"
 #include "core/workers.h"
 #include "proxy/client/access_log.h"
+#include "proxy/client/census.h"
 #include "proxy/client/errand.h"
 #include "proxy/client/traffic.h"
 #include "proxy/upstream/upstream.h"
@@ -17,6 +18,8 @@ struct client_options {
     const struct cache_rules *cache_rules;
     struct doorman *doorman; /* NULL if no login is needed */
     const char *admin_token; /* may be NULL */
+    const struct address_list *balancers;
+    unsigned max_connections, max_client_connections;
     int64_t head_timeout, idle_timeout, collapse_timeout, tunnel_timeout;
 };
 
@@ -24,6 +27,7 @@ struct desk {
     struct reactor *reactor;
     struct upstream *upstream;
     struct workers *workers; /* shared: for work that takes the processor, not the disk */
+    struct census *census;   /* shared */
     const struct client_options *options;
     struct lease *lease; /* on the options */
     enum step (*serve)(void *context, struct errand *errand);
@@ -33,6 +37,8 @@ struct desk {
     struct expiry_queue unused, idle, lingering;
     struct list busy;
     bool is_draining;
+    size_t refused_count; /* of those that linger */
+    struct letter shed_order;
 
     struct request *spare_request;
     struct access_log log;

@@ -175,6 +175,8 @@ enum step intake_authorize(struct request *request) {
         return request_enter(request, REQUEST_FAIL);
     if (request->connection->is_on_admin_port)
         return begin_errand(request);
+    if (request->connection->is_anonymous && request->url.text.length)
+        return refuse(request, CAUSE_CLIENT_DENIED, "the PROXY header names no client");
     if (!access_check_client(rules, client, failure))
         return request_enter(request, REQUEST_FAIL);
     if (http_came_through(head, request->options->upstream.name))

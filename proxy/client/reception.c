@@ -4,8 +4,12 @@
 #include <unistd.h>
 
 #include "proxy/client/request.h"
+#include "proxy/client/threshold.h"
 
 #define LINGER_SILENCE (2 * SECOND)
+#define SHED_BATCH 16
+/* A new connection is given this long to send its request before it counts as idle. */
+#define NEWCOMER_GRACE SECOND
 
 struct arrival_notice {
     struct letter letter;
@@ -15,12 +19,17 @@ struct arrival_notice {
     bool is_on_admin_port;
 };
 
+static bool has_work(const struct connection *connection) {
+    return connection->request || connection->wire.stream.readable ||
+           buffer_length(&connection->wire.input);
+}
+
 static void run_connection(struct task *task) {
     struct connection *connection = OWNER_OF(task, struct connection, task);
     if (connection->linger_until)
         connection_linger(connection);
-    else if (connection->request || connection->wire.stream.readable ||
-             buffer_length(&connection->wire.input))
+    else if (connection->awaits_preamble ? threshold_read_preamble(connection)
+                                         : has_work(connection))
         request_run(connection);
 }
 
@@ -36,10 +45,12 @@ static void admit(const struct arrival_notice *notice) {
                                       .desk = desk,
                                       .client = notice->client,
                                       .is_on_admin_port = notice->is_on_admin_port};
-    if (stream_open(&connection->wire.stream, desk->reactor, notice->fd, &connection->task))
-        expiry_start(&desk->unused, &connection->place);
-    else
+    if (!stream_open(&connection->wire.stream, desk->reactor, notice->fd, &connection->task)) {
         connection_close(connection);
+        return;
+    }
+    expiry_start(&desk->unused, &connection->place);
+    threshold_admit(connection);
 }
 
 static void open_notice(struct letter *letter) {
@@ -60,6 +71,31 @@ void reception_send(struct desk *desk, int fd, const struct address *client,
     reactor_post(desk->reactor, &notice->letter);
 }
 
+static bool shed_uplink(struct desk *desk) {
+    bool is_shed = expiry_queue_expire_oldest(&desk->upstream->pool.idle);
+    if (is_shed)
+        traffic_count(&desk->traffic, TRAFFIC_SHED_CONNECTIONS);
+    return is_shed;
+}
+
+/* Those that cost least to lose go first. */
+bool reception_shed(struct desk *desk) {
+    unsigned count = 0;
+    while (count < SHED_BATCH &&
+           (shed_uplink(desk) || connection_shed(&desk->unused, NEWCOMER_GRACE, NULL) ||
+            connection_shed(&desk->idle, 0, NULL)))
+        count++;
+    return count > 0;
+}
+
+static void open_shed_order(struct letter *letter) {
+    reception_shed(OWNER_OF(letter, struct desk, shed_order));
+}
+
+void reception_ask_to_shed(struct desk *desk) {
+    reactor_post(desk->reactor, &desk->shed_order);
+}
+
 static void close_expired(struct expiry *place) {
     connection_close(OWNER_OF(place, struct connection, place));
 }
@@ -69,6 +105,7 @@ void reception_open(struct desk *desk, struct broadcast *broadcast) {
     expiry_queue_init(&desk->idle, desk->reactor, desk->options->idle_timeout, close_expired);
     expiry_queue_init(&desk->lingering, desk->reactor, LINGER_SILENCE, close_expired);
     list_init(&desk->busy);
+    desk->shed_order.open = open_shed_order;
     access_log_init(&desk->log, desk->reactor, broadcast);
     top_hosts_init(&desk->traffic.hosts);
 }

@@ -12,10 +12,14 @@ void reception_reconfigure(struct desk *desk, const struct client_options *optio
                            struct lease *lease);
 /* Closes the idle connections, and the others as their requests end. */
 void reception_drain(struct desk *desk);
+/* Closes a few idle connections, to clients and origins. False if there were none. */
+bool reception_shed(struct desk *desk);
 /* Ends every connection now. No socket may be on its way. */
 void reception_close(struct desk *desk);
 
 /* Any thread. Takes over an accepted socket, even if it then lacks the memory to serve it. */
 void reception_send(struct desk *desk, int fd, const struct address *client, bool is_on_admin_port);
+/* Any thread. Has the desk shed soon. */
+void reception_ask_to_shed(struct desk *desk);
 
 #endif

@@ -132,11 +132,20 @@ static void write_record(struct request *request, enum outcome outcome, int64_t 
     access_log_write(&request->desk->log, &record);
 }
 
+static void count_slowness(struct request *request) {
+    struct traffic *traffic = &request->desk->traffic;
+    if (request->failure.cause == CAUSE_REQUEST_TIMEOUT)
+        traffic_count(traffic, request->head ? TRAFFIC_SLOW_BODIES : TRAFFIC_SLOW_HEADS);
+    else if (request->failure.cause == CAUSE_CLIENT_STALLED)
+        traffic_count(traffic, TRAFFIC_SLOW_READERS);
+}
+
 void tally_end(struct request *request) {
     if (!request->is_counted)
         return;
     tally_bytes(request);
     note_late_refusal(request);
+    count_slowness(request);
     enum outcome outcome = outcome_of(request);
     int64_t microseconds = stopwatch_total(&request->stopwatch);
     traffic_time(&request->desk->traffic, outcome, microseconds);

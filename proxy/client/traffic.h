@@ -16,6 +16,18 @@
     X(TUNNELS, "tunnels", "Tunnels opened by CONNECT or a WebSocket upgrade.")                     \
     X(DENIED, "denied", "Requests refused by the access rules.")                                   \
     X(ERRORS, "errors", "Other requests answered with an error of Larder's own.")                  \
+    X(REFUSED_CONNECTIONS, "refused_connections", "Connections refused by max-connections.")       \
+    X(REFUSED_CLIENT_CONNECTIONS, "refused_client_connections",                                    \
+      "Connections refused by max-client-connections.")                                            \
+    X(REFUSED_ADMIN_CONNECTIONS, "refused_admin_connections",                                      \
+      "Connections refused by a full admin port.")                                                 \
+    X(SHED_CONNECTIONS, "shed_connections", "Idle connections closed to make room.")               \
+    X(BAD_PROXY_HEADERS, "bad_proxy_headers",                                                      \
+      "Connections refused for want of a valid PROXY header.")                                     \
+    X(SLOW_HEADS, "slow_heads", "Requests whose heads came too slowly.")                           \
+    X(SLOW_BODIES, "slow_bodies", "Requests whose bodies came too slowly.")                        \
+    X(SLOW_READERS, "slow_readers", "Responses whose clients stopped reading.")                    \
+    X(PIPELINED, "pipelined", "Requests that waited behind another on their connection.")          \
     X(BYTES_SENT, "bytes_sent", "Bytes sent to clients.")                                          \
     X(BYTES_FROM_CACHE, "bytes_from_cache", "Bytes sent to clients that no origin had to send.")
 

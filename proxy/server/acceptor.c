@@ -1,6 +1,7 @@
 #include "proxy/server/acceptor.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <unistd.h>
@@ -10,7 +11,7 @@
 
 #define BACKLOG 4096
 #define ACCEPTS_PER_TURN 64
-#define PAUSE 100
+#define PAUSE 20
 
 static bool enable(int fd, int level, int option, int value) {
     return setsockopt(fd, level, option, &value, sizeof value) == 0;
@@ -77,46 +78,72 @@ static struct desk *least_loaded(struct acceptor *acceptor) {
     return best;
 }
 
-static bool watch_listeners(struct acceptor *acceptor, bool watch) {
+static bool watch_listeners(struct acceptor *acceptor) {
     bool succeeded = true;
     for (size_t i = 0; i < acceptor->count; i++) {
         struct event *event = &acceptor->listeners[i].event;
         if (acceptor->listeners[i].fd >= 0)
-            succeeded &= (watch ? event_add(event, NULL) : event_del(event)) == 0;
+            succeeded &= event_add(event, NULL) == 0;
     }
     return succeeded;
 }
 
 static void resume(struct task *task) {
     struct acceptor *acceptor = OWNER_OF(task, struct acceptor, resume);
-    if (!watch_listeners(acceptor, true))
+    if (!watch_listeners(acceptor))
         timer_start(&acceptor->pause, PAUSE);
 }
 
 /* The connection stays in the backlog, so going on at once would spin. */
-static void pause_for_resources(struct acceptor *acceptor, int error) {
+static void pause_for_resources(struct listener *listener, int error) {
+    struct acceptor *acceptor = listener->acceptor;
     int64_t now = reactor_now(acceptor->reactor);
     if (!acceptor->warned_at || now - acceptor->warned_at >= MINUTE) {
         acceptor->warned_at = now;
         log_warning("new connections must wait: %s", strerror(error));
     }
-    watch_listeners(acceptor, false);
+    for (size_t i = 0; i < acceptor->desk_count; i++)
+        reception_ask_to_shed(acceptor->desks[i]);
+    event_del(&listener->event);
     timer_start(&acceptor->pause, PAUSE);
 }
 
+static void take_spares(struct acceptor *acceptor) {
+    for (int fd; acceptor->spare_count < ACCEPTOR_SPARE_LIMIT &&
+                 (fd = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0;)
+        acceptor->spares[acceptor->spare_count++] = fd;
+}
+
+static bool give_up_spare(struct acceptor *acceptor) {
+    return acceptor->spare_count && close(acceptor->spares[--acceptor->spare_count]) == 0;
+}
+
+/* False if there was none to take, with errno set. */
+static bool accept_one(struct listener *listener) {
+    struct sockaddr_storage name = {0};
+    int fd = accept4(listener->fd, (struct sockaddr *)&name, &(socklen_t){sizeof name},
+                     SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd < 0)
+        return false;
+    struct address client = address_from_socket((struct sockaddr *)&name);
+    reception_send(least_loaded(listener->acceptor), fd, &client, listener->is_admin);
+    return true;
+}
+
+/* accept wants a descriptor before it looks for a connection, so only the first failure shows that
+ * one is waiting. */
 static void accept_some(struct listener *listener, unsigned limit) {
-    for (unsigned i = 0; i < limit; i++) {
-        struct sockaddr_storage name = {0};
-        int fd = accept4(listener->fd, (struct sockaddr *)&name, &(socklen_t){sizeof name},
-                         SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (fd < 0) {
-            if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM)
-                pause_for_resources(listener->acceptor, errno);
-            return;
-        }
-        struct address client = address_from_socket((struct sockaddr *)&name);
-        reception_send(least_loaded(listener->acceptor), fd, &client, listener->is_admin);
+    take_spares(listener->acceptor);
+    if (accept_one(listener)) {
+        while (--limit && accept_one(listener))
+            ;
+        return;
     }
+    int error = errno;
+    if (error != EMFILE && error != ENFILE && error != ENOBUFS && error != ENOMEM)
+        return;
+    if (!(listener->is_admin && give_up_spare(listener->acceptor) && accept_one(listener)))
+        pause_for_resources(listener, error);
 }
 
 static void on_connection(evutil_socket_t fd, short what, void *listener) {
@@ -139,7 +166,8 @@ bool acceptor_start(struct acceptor *acceptor, struct reactor *reactor, struct d
         log_info("%slistening on %s", listener->is_admin ? "admin " : "",
                  address_format_with_port(&listener->address, text));
     }
-    return watch_listeners(acceptor, true);
+    take_spares(acceptor);
+    return watch_listeners(acceptor);
 }
 
 static void close_listener(struct listener *listener) {
@@ -163,6 +191,8 @@ void acceptor_drain(struct acceptor *acceptor) {
 void acceptor_close(struct acceptor *acceptor) {
     for (size_t i = 0; i < acceptor->count; i++)
         close_listener(&acceptor->listeners[i]);
+    while (give_up_spare(acceptor))
+        ;
     timer_stop(&acceptor->pause);
     task_cancel(&acceptor->resume);
 }

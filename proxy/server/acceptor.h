@@ -5,6 +5,8 @@
 #include "conf/endpoints.h"
 #include "proxy/client/desk.h"
 
+#define ACCEPTOR_SPARE_LIMIT 4
+
 struct listener {
     struct acceptor *acceptor;
     struct event event;
@@ -24,6 +26,9 @@ struct acceptor {
     struct timer pause;
     struct task resume;
     int64_t warned_at;
+    /* Descriptors that are held so that the admin port can have them when there are no others. */
+    int spares[ACCEPTOR_SPARE_LIMIT];
+    size_t spare_count;
 };
 
 /* Logs one plain sentence if it fails. */

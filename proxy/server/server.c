@@ -11,6 +11,7 @@
 #include "http/strict.h"
 #include "proxy/server/acceptor.h"
 #include "proxy/server/log_file.h"
+#include "proxy/server/privileges.h"
 #include "proxy/server/reloader.h"
 
 #define WORKER_COUNT 4
@@ -33,6 +34,7 @@ struct server {
     struct acceptor acceptor;
     struct cache cache;
     struct broadcast broadcast;
+    struct census census;
     struct overview overview;
     struct station *stations;
     struct watchdog *watchdog;
@@ -124,7 +126,8 @@ static bool take_ports_and_files(struct server *server, const struct settings *s
     struct store_options store = {settings->cache_dir, settings->cache_size, settings->threads};
     return acceptor_bind(&server->acceptor, &settings->listen, false) &&
            acceptor_bind(&server->acceptor, &settings->admin_listen, true) &&
-           cache_open(&server->cache, &store) && open_access_log(server, settings->access_log);
+           privileges_drop(settings->user) && cache_open(&server->cache, &store) &&
+           open_access_log(server, settings->access_log);
 }
 
 static bool settle_identity(struct server *server, const struct settings *settings) {
@@ -155,9 +158,11 @@ static bool start_stations(struct server *server) {
     server->stations = aligned_alloc(_Alignof(struct station), size);
     overview->desks = calloc(count, sizeof(struct desk *));
     overview->workers = workers_start("worker", WORKER_COUNT, WORKER_QUEUE_LIMIT);
-    if (!server->stations || !overview->desks || !overview->workers)
+    if (!server->stations || !overview->desks || !overview->workers ||
+        !census_init(&server->census))
         return lacks_resources();
     memset(server->stations, 0, size);
+    overview->census = &server->census;
     overview->cache = &server->cache;
     broadcast_init(&server->broadcast);
     overview->broadcast = &server->broadcast;
@@ -210,6 +215,7 @@ static void stop(struct server *server) {
     snapshot_release(server->reloader.snapshot);
     workers_free(server->identity.loader);
     buffer_free(&server->identity.name);
+    census_free(&server->census);
     free(server->overview.desks);
     free(server->stations);
 

@@ -39,6 +39,10 @@ static void on_stop(struct letter *letter) {
     reactor_stop(&OWNER_OF(letter, struct station, stop)->reactor);
 }
 
+static bool shed(struct upstream *upstream) {
+    return reception_shed(&OWNER_OF(upstream, struct station, upstream)->desk);
+}
+
 static void *run(void *argument) {
     struct station *station = argument;
     reactor_run(&station->reactor);
@@ -57,11 +61,13 @@ static bool open_station(struct station *station, struct snapshot *snapshot,
     desk->reactor = upstream->reactor = reactor;
     desk->upstream = upstream;
     desk->workers = upstream->workers = overview->workers;
+    desk->census = overview->census;
     desk->options = &snapshot->client;
     desk->serve = routes_serve;
     desk->serve_context = &station->admin;
     reception_open(desk, overview->broadcast);
     access_log_redirect(&desk->log, access_logger, snapshot->settings->access_log_format);
+    upstream->shed = shed;
     upstream->cache = &station->cache;
     list_init(&upstream->loose_fetches);
     pipe_pool_init(&upstream->pipes, reactor);

@@ -96,10 +96,27 @@ static enum step send_request(struct fetch *fetch) {
     return enter(fetch, FETCH_AWAIT_HEAD);
 }
 
+/* A client that was never told to continue is not the one that is late. */
+static bool awaits_client(const struct fetch *fetch) {
+    bool awaits_leave = http_has(fetch->order.request, HTTP_EXPECT) && !fetch->interim_count;
+    return fetch->upload.state == RELAY_AWAITS_SENDER && !awaits_leave;
+}
+
+/* Once the origin has answered, the two may converse at any pace. */
+static bool upload_keeps_pace(struct fetch *fetch, uint64_t bytes) {
+    const struct upstream_options *options = options_of(fetch);
+    /* One that sends without waiting for leave is timed like any other. */
+    bool is_awaited = fetch->upload.state == RELAY_AWAITS_SENDER && (bytes || awaits_client(fetch));
+    return fetch->response || !relay_is_running(&fetch->upload) ||
+           pace_keep(&fetch->upload_pace, reactor_now(fetch->upstream->reactor), bytes, is_awaited,
+                     options->min_upload_rate, options->transfer_timeout);
+}
+
 /* False if the client has failed. An origin that stops listening may still be answering. */
 static bool pump_upload(struct fetch *fetch) {
     const struct upstream_options *options = options_of(fetch);
     struct relay *upload = &fetch->upload;
+    uint64_t sent = fetch->uplink->wire.sent;
     if (relay_pump(upload))
         timer_start(&fetch->timer, fetch->response || relay_is_running(upload)
                                        ? options->transfer_timeout
@@ -109,6 +126,9 @@ static bool pump_upload(struct fetch *fetch) {
         failure_describe(&fetch->failure, CAUSE_BAD_REQUEST, "its chunked body is malformed");
     else if (upload->state == RELAY_CUT_SHORT)
         failure_describe(&fetch->failure, CAUSE_BAD_REQUEST, "its body broke off");
+    else if (!upload_keeps_pace(fetch, fetch->uplink->wire.sent - sent))
+        failure_describe(&fetch->failure, CAUSE_REQUEST_TIMEOUT,
+                         "its body came more slowly than min-upload-rate");
     return !fetch->failure.cause;
 }
 
@@ -245,11 +265,8 @@ static enum step take_head(struct fetch *fetch) {
     return STEP_WAIT;
 }
 
-/* A client that was never told to continue is not the one that is late. */
 static enum cause whose_delay(const struct fetch *fetch) {
-    bool awaits_leave = http_has(fetch->order.request, HTTP_EXPECT) && !fetch->interim_count;
-    return fetch->upload.state == RELAY_AWAITS_SENDER && !awaits_leave ? CAUSE_REQUEST_TIMEOUT
-                                                                       : CAUSE_RESPONSE_TIMEOUT;
+    return awaits_client(fetch) ? CAUSE_REQUEST_TIMEOUT : CAUSE_RESPONSE_TIMEOUT;
 }
 
 /* A fetch in the background is a GET, even if a HEAD set it off. */

@@ -9,6 +9,7 @@
 #include "core/lease.h"
 #include "proxy/upstream/dial.h"
 #include "proxy/upstream/redirect.h"
+#include "proxy/wire/pace.h"
 #include "proxy/wire/relay.h"
 
 struct fetch_order {
@@ -55,6 +56,7 @@ struct fetch {
     struct uplink *uplink;
     struct http_parse parse;
     struct relay upload, download;
+    struct pace upload_pace;
     struct http_body body; /* while it is fed */
     unsigned interim_count;
     bool was_sent, is_retry;

@@ -60,6 +60,7 @@ static bool either_is(const struct race *race, enum dns_status status) {
 }
 
 static enum step fail_to_resolve(struct race *race) {
+    counter_add(&race->upstream->refused_lookups, either_is(race, DNS_OVERLOADED));
     if (either_is(race, DNS_NO_SUCH_NAME))
         failure_set(race->failure, CAUSE_NAME_NOT_FOUND);
     else if (either_is(race, DNS_OVERLOADED))
@@ -107,15 +108,22 @@ static void note_error(struct race *race, int error) {
     timer_stop(&race->pace);
 }
 
+static int connect_to(struct race *race, struct uplink *uplink, const struct address *address) {
+    struct upstream *upstream = race->upstream;
+    int error;
+    do
+        error = stream_connect(&uplink->wire.stream, upstream->reactor, address, race->wake);
+    while ((error == EMFILE || error == ENFILE) && upstream->shed(upstream));
+    return error;
+}
+
 static void begin_attempt(struct race *race, const struct address *address) {
     const struct route *route = race->route;
     if (!race->parent &&
         !access_check_address(route->options->rules, &route->client, address, &race->denial))
         return;
     struct uplink *uplink = uplink_new(route, race->parent);
-    int error =
-        uplink ? stream_connect(&uplink->wire.stream, race->upstream->reactor, address, race->wake)
-               : ENOMEM;
+    int error = uplink ? connect_to(race, uplink, address) : ENOMEM;
     if (error) {
         note_error(race, error);
         uplink_close(uplink);

@@ -14,6 +14,7 @@ struct upstream_options {
     const struct tls_setup *tls;
     struct parent_list parents;
     const struct host_list *parent_bypass;
+    int64_t min_upload_rate; /* bytes a second */
     int64_t connect_timeout, response_timeout, transfer_timeout, unattended_fill_timeout;
 };
 

@@ -15,6 +15,9 @@ struct upstream {
     struct pool pool;
     struct pipe_pool pipes;
     struct list loose_fetches; /* those that no request is driving */
+    struct counter refused_lookups;
+    /* Closes idle connections, when descriptors have run out. False if there were none. */
+    bool (*shed)(struct upstream *upstream);
 };
 
 #endif

@@ -2,13 +2,26 @@
 
 #define SPLICE_THRESHOLD (16 * KIB)
 #define MOVES_PER_TURN 16
+/* What a receiver does not take stays in memory, so once this many have stalled, reads are small.
+ */
+#define CROWD 32
+#define CROWDED_READ_SIZE ((size_t)8000)
 
 void relay_begin(struct relay *relay, struct wire *from, struct wire *to, struct http_body body,
                  struct pipe_pool *pipes) {
-    *relay = (struct relay){RELAY_AWAITS_SENDER, from, to, body, pipes};
+    *relay = (struct relay){RELAY_AWAITS_SENDER, from, to, body, pipes, false};
+}
+
+static void count_as_stalled(struct relay *relay, bool is_stalled) {
+    if (is_stalled && !relay->is_counted_as_stalled)
+        relay->pipes->stalled_users++;
+    else if (!is_stalled && relay->is_counted_as_stalled)
+        relay->pipes->stalled_users--;
+    relay->is_counted_as_stalled = is_stalled;
 }
 
 void relay_free(struct relay *relay) {
+    count_as_stalled(relay, false);
     http_body_free(&relay->body);
 }
 
@@ -30,7 +43,8 @@ static bool flush_and_stop(struct relay *relay, enum relay_state state) {
 
 static bool copy(struct relay *relay) {
     struct span content;
-    switch (wire_read_body(relay->from, &relay->body, WIRE_READ_SIZE, &content)) {
+    size_t limit = relay->pipes->stalled_users < CROWD ? WIRE_READ_SIZE : CROWDED_READ_SIZE;
+    switch (wire_read_body(relay->from, &relay->body, limit, &content)) {
     case WIRE_CONTENT:
         return after_sending(relay,
                              wire_send_all(relay->to, content, http_body_ended(&relay->body)));
@@ -93,5 +107,6 @@ bool relay_pump(struct relay *relay) {
     }
     if (!buffer_length(&relay->from->input))
         buffer_free(&relay->from->input);
+    count_as_stalled(relay, relay->state == RELAY_AWAITS_RECEIVER);
     return to->sent != sent;
 }

@@ -19,6 +19,7 @@ struct relay {
     struct wire *from, *to;
     struct http_body body;
     struct pipe_pool *pipes;
+    bool is_counted_as_stalled;
 };
 
 /* Takes over `body`. */

@@ -35,6 +35,14 @@ bool wire_is_quiet(struct wire *wire) {
     return !buffer_length(&wire->input) && read_scratch(wire, 1, &unexpected) == IO_WAIT;
 }
 
+enum io wire_read_more(struct wire *wire, size_t limit) {
+    struct span bytes;
+    enum io outcome = read_scratch(wire, limit, &bytes);
+    if (outcome == IO_DONE)
+        buffer_add(&wire->input, bytes);
+    return wire->input.failed ? IO_FAILED : outcome;
+}
+
 static enum http_verdict parse_head(struct http_parse *parse, struct span input,
                                     const struct http_head *request) {
     return request ? http_parse_response(parse, input, request->method)

@@ -28,6 +28,8 @@ void wire_rest(struct wire *wire);
 /* Whether the peer has neither sent anything more nor closed. If not, input may have been lost. */
 bool wire_is_quiet(struct wire *wire);
 
+/* Adds up to `limit` bytes to the input. */
+enum io wire_read_more(struct wire *wire, size_t limit);
 /* Reads on until there is a verdict other than HTTP_INCOMPLETE, which is IO_DONE. It reads a
  * response to `request`, or with NULL, a request. */
 enum io wire_read_head(struct wire *wire, struct http_parse *parse, const struct http_head *request,

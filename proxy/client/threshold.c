@@ -1,0 +1,96 @@
+#include "proxy/client/threshold.h"
+
+#include "proxy/wire/preamble.h"
+
+#define ADMIN_CONNECTION_LIMIT 512
+/* Beyond this many on a desk, a refused connection is closed without waiting for it to read why. */
+#define LINGERING_REFUSAL_LIMIT 256
+
+struct refusal {
+    enum traffic_counter counter;
+    const char *status, *sentence;
+};
+
+static const struct refusal port_is_full = {
+    TRAFFIC_REFUSED_CONNECTIONS, "503 Service Unavailable",
+    "Larder has as many connections as max-connections allows."};
+static const struct refusal admin_port_is_full = {TRAFFIC_REFUSED_ADMIN_CONNECTIONS,
+                                                  "503 Service Unavailable",
+                                                  "Larder's admin port has too many connections."};
+static const struct refusal client_has_too_many = {
+    TRAFFIC_REFUSED_CLIENT_CONNECTIONS, "429 Too Many Requests",
+    "This address has as many connections as max-client-connections allows."};
+static const struct refusal preamble_is_invalid = {
+    TRAFFIC_BAD_PROXY_HEADERS, "400 Bad Request",
+    "This address is in proxy-protocol-from, and sent no valid PROXY protocol header."};
+
+static bool refuse(struct connection *connection, const struct refusal *refusal) {
+    struct desk *desk = connection->desk;
+    traffic_count(&desk->traffic, refusal->counter);
+    buffer_printf(&connection->wire.output,
+                  "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
+                  "Connection: close\r\n\r\n%s\n",
+                  refusal->status, strlen(refusal->sentence) + 1, refusal->sentence);
+    wire_flush(&connection->wire);
+    connection_vacate(connection);
+    connection->is_refused = true;
+    if (++desk->refused_count <= LINGERING_REFUSAL_LIMIT)
+        connection_linger(connection);
+    else
+        connection_close(connection);
+    return false;
+}
+
+static bool enter_port(struct connection *connection) {
+    struct desk *desk = connection->desk;
+    bool is_admin = connection->is_on_admin_port;
+    size_t limit = is_admin ? ADMIN_CONNECTION_LIMIT : desk->options->max_connections;
+    connection->has_seat = census_enter_port(desk->census, is_admin, limit) ||
+                           (connection_shed(&desk->idle, 0, &is_admin) &&
+                            census_enter_port(desk->census, is_admin, limit));
+    return connection->has_seat ||
+           refuse(connection, is_admin ? &admin_port_is_full : &port_is_full);
+}
+
+static bool enter_household(struct connection *connection) {
+    struct desk *desk = connection->desk;
+    connection->household = census_enter_household(desk->census, &connection->client,
+                                                   desk->options->max_client_connections);
+    return connection->household || refuse(connection, &client_has_too_many);
+}
+
+void threshold_admit(struct connection *connection) {
+    if (!enter_port(connection) || connection->is_on_admin_port)
+        return;
+    connection->awaits_preamble =
+        address_list_has(connection->desk->options->balancers, &connection->client);
+    if (!connection->awaits_preamble)
+        enter_household(connection);
+}
+
+static bool take_preamble(struct connection *connection, const struct preamble *preamble) {
+    buffer_consume(&connection->wire.input, preamble->length);
+    connection->awaits_preamble = false;
+    connection->is_anonymous = !preamble->client.family;
+    /* The loopback of a balancer on another machine is not this machine's. */
+    if (!connection->is_anonymous &&
+        (!address_is_loopback(&preamble->client) || address_is_loopback(&connection->client)))
+        connection->client = preamble->client;
+    return enter_household(connection);
+}
+
+bool threshold_read_preamble(struct connection *connection) {
+    struct wire *wire = &connection->wire;
+    enum io outcome;
+    while ((outcome = wire_read_more(wire, PREAMBLE_LIMIT)) == IO_DONE) {
+        struct preamble preamble;
+        enum preamble_verdict verdict = preamble_parse(buffer_span(&wire->input), &preamble);
+        if (verdict == PREAMBLE_PARSED)
+            return take_preamble(connection, &preamble);
+        if (verdict == PREAMBLE_INVALID)
+            return refuse(connection, &preamble_is_invalid);
+    }
+    if (outcome != IO_WAIT || connection->desk->is_draining)
+        connection_close(connection);
+    return false;
+}
