@@ -15,6 +15,7 @@ EXTRA_DIST = \
 	.clang-tidy \
 	LICENSE \
 	README.md \
+	SECURITY.md \
 	autogen.sh \
 	conf/larder.conf \
 	docs/admin.md \
@@ -22,10 +23,12 @@ EXTRA_DIST = \
 	docs/caching.md \
 	docs/configuration.md \
 	docs/dashboard.png \
+	docs/limits.md \
 	docs/packages.md \
 	tests/bench/__main__.py \
 	tests/bench/chart.py \
 	tests/bench/costs.py \
+	tests/bench/crowd.py \
 	tests/bench/load.lua \
 	tests/bench/memory.py \
 	tests/bench/origin.py \

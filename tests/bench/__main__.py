@@ -10,6 +10,7 @@ import signal
 import sys
 
 import chart
+import crowd
 import memory
 import speed
 from costs import COSTS
@@ -17,7 +18,7 @@ from processes import FAULTS, LOAD_CORE, PROXY_CORE
 from proxies import PROXIES
 from workloads import WORKLOADS
 
-PARTS = [*WORKLOADS, *COSTS, "memory"]
+PARTS = [*WORKLOADS, *COSTS, "memory", "crowd"]
 
 
 def _arguments() -> argparse.Namespace:
@@ -52,6 +53,8 @@ def main() -> int:
     for part in arguments.parts:
         if part == "memory":
             sound &= memory.compare(["larder"])
+        elif part == "crowd":
+            sound &= crowd.measure()
         elif part in COSTS:
             COSTS[part](arguments.rounds, arguments.seconds)
         else:
