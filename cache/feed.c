@@ -233,7 +233,7 @@ static void cut_off_stragglers(struct fill *fill, int64_t now) {
 static size_t measure_room(struct fill *fill) {
     if (fill->spool_given_up)
         window_drop_before(&fill->window, slowest_offset(fill));
-    size_t size = fill->commons->memory < FEED_MEMORY_LIMIT ? WINDOW_SIZE : SMALL_WINDOW;
+    size_t size = fill->commons->memory < FEED_MEMORY_LIMIT / 4 ? WINDOW_SIZE : SMALL_WINDOW;
     size_t used = fill->window.end - fill->window.start;
     return size - MIN(used, size);
 }
