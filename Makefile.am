@@ -25,6 +25,9 @@ EXTRA_DIST = \
 	docs/dashboard.png \
 	docs/limits.md \
 	docs/packages.md \
+	tests/allocation/conftest.py \
+	tests/allocation/shortage.py \
+	tests/allocation/test_allocation.py \
 	tests/bench/__main__.py \
 	tests/bench/chart.py \
 	tests/bench/costs.py \
@@ -647,6 +650,18 @@ durability: larder$(EXEEXT) tests/durability/replay$(EXEEXT)
 
 soak: larder$(EXEEXT)
 	LARDER=$(abs_builddir)/larder$(EXEEXT) $(PYTHON) $(srcdir)/tests/soak $(SOAK)
+# A Larder whose allocations fail on request. "make allocation" tries every one of them.
+
+EXTRA_PROGRAMS += tests/allocation/larder
+tests_allocation_larder_SOURCES = proxy/main.c tests/allocation/failing.c
+tests_allocation_larder_LDADD = liblarder.a
+tests_allocation_larder_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc \
+	-Wl,--wrap=reallocarray,--wrap=aligned_alloc,--wrap=strdup,--wrap=strndup
+
+ALLOCATION = --exhaustive
+allocation: tests/allocation/larder$(EXEEXT)
+	LARDER=$(abs_builddir)/$< $(PYTHON) -m pytest $(srcdir)/tests/allocation -q -n 4 $(ALLOCATION)
+.PHONY: allocation
 
 # clang-tidy, on each source that has changed since it last passed.
 

@@ -1,0 +1,254 @@
+"""Each allocation of a scenario fails in turn, alone or with all that follow it. Larder must send
+no wrong byte, answer or hang up, work again afterwards, and end with no sanitizer's report."""
+
+import contextlib
+import itertools
+import shutil
+import subprocess
+
+import pytest
+
+from harness import (Gate, Larder, NameServer, Origin, Reply, echo, eventually, fresh,
+                     noise, stale)
+from harness.larder import PROGRAM
+from shortage import Plan, Shortage, granted
+
+SMALL, LARGE = noise(3000), noise(300_000, 1)
+names = (f"host-{number}.test" for number in itertools.count())
+
+
+def expect(response, body, status=200):
+    """Each piece is checked as it comes, since the rest may not."""
+    received = 0
+    for piece in granted(response, status).pieces:
+        assert piece == body[received:received + len(piece)], f"wrong bytes from {received} on"
+        received += len(piece)
+    assert received == len(body)
+    return response
+
+
+def fetch(larder, url, body, status=200, **fields):
+    with larder.ask(url, **fields) as client:
+        return expect(client.head(), body, status)
+
+
+def stored(larder, origin, *replies):
+    url = origin.serve(*replies)
+    fetch(larder, url, replies[0].body)
+    larder.settle(fills=0)
+    return url
+
+
+def miss_of(reply):
+    def scenario(larder, origin, shortage):
+        url = origin.serve(reply)
+        with shortage:
+            fetch(larder, url, reply.body, accept_encoding="gzip")
+        fetch(larder, url, reply.body, accept_encoding="gzip")
+    return scenario
+
+
+def hit_of(body):
+    def scenario(larder, origin, shortage):
+        url = stored(larder, origin, fresh(body))
+        with shortage:
+            fetch(larder, url, body)
+        fetch(larder, url, body)
+    return scenario
+
+
+def revalidation_of(body, **fields):
+    def scenario(larder, origin, shortage):
+        def answer(request):
+            return fresh(status=304, etag='"one"') if "If-None-Match" in request else fresh(body)
+
+        url = stored(larder, origin, stale(body, **fields), answer)
+        with shortage:
+            fetch(larder, url, body)
+        fetch(larder, url, body)
+    return scenario
+
+
+def cold_hit(larder, origin, shortage):
+    small, large = (stored(larder, origin, fresh(body)) for body in (SMALL, LARGE))
+    larder.restart()
+    with shortage:
+        fetch(larder, small, SMALL)
+        fetch(larder, large, LARGE)
+    fetch(larder, large, LARGE)
+
+
+def lookup(larder, origin, shortage):
+    larder.names[name := next(names)] = ["127.0.0.1"]
+    url = origin.serve(Reply(SMALL), host=name)
+    with shortage:
+        fetch(larder, url, SMALL)
+
+
+def collapsed_miss(larder, origin, shortage):
+    gate = Gate()
+    url = origin.serve(fresh(LARGE).interrupted(gate, 1000), fresh(LARGE))
+    with shortage, contextlib.ExitStack() as stack:
+        stack.callback(gate.open)
+        responses = [granted(stack.enter_context(larder.ask(url)).head()) for _ in range(2)]
+        gate.open()
+        for response in responses:
+            expect(response, LARGE)
+    fetch(larder, url, LARGE)
+
+
+def ranges(larder, origin, shortage):
+    url = stored(larder, origin, fresh(LARGE, etag='"one"'))
+    with shortage:
+        fetch(larder, url, LARGE[70_000:200_000], 206, range="bytes=70000-199999", if_range='"one"')
+        response = larder.get(url, range="bytes=0-99,-100")
+        if response.status == 200:
+            assert response.body == LARGE
+        else:
+            parts = granted(response, 206).body.split(b"\r\n\r\n")[1:]
+            assert [part[:104] for part in parts] == [LARGE[:100] + b"\r\n--",
+                                                      LARGE[-100:] + b"\r\n--"]
+
+
+def upload(larder, origin, shortage):
+    """If the origin took it, the copy that it changed must be gone."""
+    received = []
+
+    def answer(request):
+        if request.method == "PUT":
+            received.append(request.body)
+        return fresh(b"new" if received else b"old")
+
+    url = stored(larder, origin, fresh(b"old"), answer)
+    chunks = b"%x\r\n%s\r\n0\r\n\r\n" % (len(LARGE), LARGE)
+    was_told = False
+    with shortage:
+        granted(larder.get(url, "PUT", chunks, transfer_encoding="chunked"))
+        was_told = True
+    assert received == [LARGE] or not (received or was_told)
+    assert larder.get(url).body == b"new" or not was_told
+
+
+def tunnel(larder, origin, shortage):
+    path = origin.serve(echo).removeprefix(origin.url(""))
+    with shortage, larder.ask(origin.authority, "CONNECT") as client:
+        granted(client.head())
+        client.send(client.encode(path) + SMALL)
+        assert client.read(len(SMALL)) == SMALL
+
+
+def purge(larder, origin, shortage):
+    url = stored(larder, origin, fresh(LARGE), fresh(b"new"))
+    allowed = [LARGE, b"new"]
+    with shortage:
+        assert granted(larder.admin(f"/api/purge?prefix={url}", "POST")).json["purged"] == 1
+        allowed = [b"new"]
+    assert larder.get(url).body in allowed
+
+
+def explain(larder, origin, shortage):
+    url = stored(larder, origin, fresh(SMALL, vary="Accept", etag='"one"'))
+
+    def shape(value):
+        if isinstance(value, dict):
+            return {key: shape(member) for key, member in value.items()}
+        return [shape(member) for member in value] if isinstance(value, list) else type(value)
+
+    calls = [f"/api/explain?url={url}", f"/api/objects?prefix={url}"]
+    whole = [shape(larder.admin(call).json) for call in calls]
+    with shortage:
+        for call, expected in zip(calls, whole):
+            assert shape(granted(larder.admin(call)).json) == expected
+
+
+def error_page(larder, origin, shortage):
+    with shortage:
+        page = granted(larder.get("http://127.0.0.1:9/", accept="text/html"), 403).text
+        assert "port 9" in page and page.endswith("</html>\n")
+
+
+SCENARIOS = {
+    "small miss": miss_of(fresh(SMALL, vary="Accept-Encoding")),
+    "large miss": miss_of(fresh(LARGE)),
+    "chunked miss": miss_of(fresh(LARGE, chunked=True)),
+    "unstored": miss_of(Reply(LARGE, chunked=True, cache_control="no-store")),
+    "small hit": hit_of(SMALL),
+    "large hit": hit_of(LARGE),
+    "small revalidation": revalidation_of(SMALL),
+    "large revalidation": revalidation_of(LARGE),
+    "background revalidation": revalidation_of(
+        SMALL, cache_control="max-age=100, stale-while-revalidate=3600"),
+    **{scenario.__name__.replace("_", " "): scenario for scenario in (
+        cold_hit, lookup, collapsed_miss, ranges, upload, tunnel, purge, explain, error_page)},
+}
+
+either_way = pytest.mark.parametrize("lasting", [False, True], ids=["once", "lasting"])
+
+
+@pytest.fixture
+def exhaustive(request):
+    return request.config.getoption("--exhaustive")
+
+
+@pytest.fixture
+def plan(tmp_path):
+    return Plan.at(tmp_path / "plan")
+
+
+@pytest.fixture
+def larder(tmp_path, plan):
+    """Not yet started."""
+    with NameServer() as dns:
+        larder = Larder(tmp_path / "larder", dns.address, connect_ports="all", dns_timeout="1s",
+                        threads=1, environment={"ALLOCATION_PLAN": str(tmp_path / "plan")})
+        larder.names = dns.names
+        yield larder
+        larder.close()
+    shutil.rmtree(larder.settings["cache_dir"], ignore_errors=True)
+
+
+@either_way
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_scenario(larder, plan, name, lasting, exhaustive):
+    larder.start()
+    with Origin() as origin:
+        for number in itertools.count(1):
+            print(f"failing allocation {number}")
+            SCENARIOS[name](larder, origin, Shortage(larder, plan, number, lasting))
+            larder.settle(fills=0, connections=0)
+            if not plan.failed:
+                break
+            if exhaustive:  # so that what is allocated only on first use has its turn
+                larder.restart()
+    assert number > 1
+
+
+@either_way
+def test_start_up(larder, plan, lasting, exhaustive, tmp_path):
+    """It says why it cannot start, or else it serves."""
+    (larder.folder / "hosts").write_text("denied.test\n")
+    larder.configuration.write_text("deny-hosts = @hosts\ndeny-addresses = 127.0.0.9\n")
+    errors = larder.folder / "stderr"
+    with Origin() as origin:
+        url = stored(larder.start(), origin, fresh(LARGE))
+        larder.stop()
+        for number in itertools.count(1, 1 if exhaustive else 7):
+            print(f"failing allocation {number}")
+            plan.fail(number, lasting)
+            with errors.open("w") as output:
+                process = larder.process = subprocess.Popen(
+                    [PROGRAM, *larder.arguments()], stderr=output,
+                    env={"ALLOCATION_PLAN": str(tmp_path / "plan")})
+            eventually(lambda: process.poll() is not None or "larder: ready" in larder.stderr)
+            plan.relent()
+            if process.poll() is None:
+                larder.addresses = larder._addresses("listening")
+                fetch(larder, url, LARGE)
+                assert larder.get("http://denied.test/").status == 403
+                larder.stop()
+            else:
+                assert process.returncode in (1, 2) and larder.stderr.strip(), larder.stderr
+                larder.wait(process.returncode)
+            if not plan.failed:
+                break
+    assert number > 1
