@@ -595,6 +595,7 @@ endif
 
 fuzz_targets = \
 	tests/fuzz/exchange_fuzz \
+	tests/fuzz/hello_fuzz \
 	tests/fuzz/list_fuzz \
 	tests/fuzz/message_fuzz \
 	tests/fuzz/policy_fuzz \

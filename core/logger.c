@@ -11,6 +11,7 @@
 #include "core/thread.h"
 
 #define QUEUE_LIMIT (4 * MIB)
+#define FIRST_ROOM (4 * KIB)
 #define STOP_PATIENCE (3 * SECOND)
 
 struct logger {
@@ -101,8 +102,13 @@ struct logger *logger_start(int fd) {
                               .changed = PTHREAD_COND_INITIALIZER,
                               .fd = fd,
                               .next_fd = -1};
-    if (thread_start(&logger->thread, "logger", run, logger))
+    /* So that there is room to say that memory has run out. */
+    if (buffer_reserve(&logger->queued, FIRST_ROOM) &&
+        buffer_reserve(&logger->writing, FIRST_ROOM) &&
+        thread_start(&logger->thread, "logger", run, logger))
         return logger;
+    buffer_free(&logger->queued);
+    buffer_free(&logger->writing);
     free(logger);
     return NULL;
 }

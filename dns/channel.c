@@ -10,6 +10,7 @@
 
 #define WORN_AFTER (30 * SECOND)
 #define QUESTIONS_PER_PORT 64
+#define POLL_INTERVAL 10
 
 struct dns_channel {
     ares_channel ares;
@@ -20,6 +21,7 @@ struct dns_channel {
     int64_t created;
     size_t open;             /* questions not yet answered */
     size_t asked_since_idle; /* all of which left from the same port */
+    bool must_poll;          /* memory ran out to watch a socket */
 };
 
 /* One of c-ares's sockets. */
@@ -39,14 +41,26 @@ void dns_library_free(void) {
 /* Due after every call into c-ares. */
 static void set_timer(struct dns_channel *channel) {
     struct timeval wait;
-    if (ares_timeout(channel->ares, NULL, &wait))
-        timer_start(&channel->timer, wait.tv_sec * SECOND + wait.tv_usec / 1000 + 1);
-    else
+    if (!ares_timeout(channel->ares, NULL, &wait))
         timer_stop(&channel->timer);
+    else if (channel->must_poll)
+        timer_start(&channel->timer, POLL_INTERVAL);
+    else
+        timer_start(&channel->timer, wait.tv_sec * SECOND + wait.tv_usec / 1000 + 1);
+}
+
+static void poll_sockets(struct dns_channel *channel) {
+    ares_socket_t sockets[ARES_GETSOCK_MAXNUM];
+    unsigned wanted = (unsigned)ares_getsock(channel->ares, sockets, ARES_GETSOCK_MAXNUM);
+    for (unsigned i = 0; i < ARES_GETSOCK_MAXNUM; i++)
+        if (wanted >> i & 1)
+            ares_process_fd(channel->ares, sockets[i], ARES_SOCKET_BAD);
 }
 
 static void on_retry(struct task *task) {
     struct dns_channel *channel = OWNER_OF(task, struct dns_channel, retry);
+    if (channel->must_poll)
+        poll_sockets(channel);
     ares_process_fd(channel->ares, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
     set_timer(channel);
 }
@@ -70,16 +84,19 @@ static void stop_watching(struct dns_channel *channel, ares_socket_t fd) {
     }
 }
 
-/* A socket that cannot be watched, for want of memory, leaves its questions to time out. */
 static void on_socket_state(void *argument, ares_socket_t fd, int readable, int writable) {
     struct dns_channel *channel = argument;
     stop_watching(channel, fd);
-    struct watch *watch = readable || writable ? calloc(1, sizeof *watch) : NULL;
-    if (!watch)
+    if (!readable && !writable)
         return;
+    struct watch *watch = calloc(1, sizeof *watch);
+    if (!watch) {
+        channel->must_poll = true;
+        return;
+    }
     short events = (short)(EV_PERSIST | (readable ? EV_READ : 0) | (writable ? EV_WRITE : 0));
     event_assign(&watch->event, channel->reactor->base, fd, events, on_socket_ready, channel);
-    event_add(&watch->event, NULL);
+    channel->must_poll |= event_add(&watch->event, NULL) != 0;
     list_append(&channel->watches, &watch->link);
 }
 

@@ -149,6 +149,13 @@ const char *url_parse_authority(struct span text, uint16_t default_port, struct 
     return problem ? problem : point_into(storage, 0, buffer_length(storage), url);
 }
 
+const char *url_parse_host(struct span text, uint16_t default_port, struct url_room *room,
+                           struct url *url) {
+    _Static_assert(NAME_LIMIT + sizeof ".:65535" <= sizeof room->bytes, "the buffer never grows");
+    struct buffer storage = {.data = room->bytes, .capacity = sizeof room->bytes};
+    return url_parse_authority(text, default_port, &storage, url);
+}
+
 /* Drops the last segment of the path that starts at `root`, with the slash before it. */
 static void drop_segment(struct buffer *out, size_t root) {
     struct span path = span_skip(buffer_span(out), root);

@@ -29,6 +29,15 @@ const char *url_parse_authority(struct span text, uint16_t default_port, struct 
 const char *url_resolve(const struct url *base, struct span reference, struct buffer *storage,
                         struct url *url);
 
+/* Fits the longest authority. */
+struct url_room {
+    char bytes[264];
+};
+
+/* As url_parse_authority, but it needs no memory, so a problem is always one with the text. */
+const char *url_parse_host(struct span text, uint16_t default_port, struct url_room *room,
+                           struct url *url);
+
 /* The same URL, pointing into `text`, which is a copy of its own. */
 struct url url_over(const struct url *url, struct span text);
 

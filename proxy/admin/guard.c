@@ -39,13 +39,11 @@ static bool has_own_host(const struct errand *errand) {
      */
     if (!http_has(errand->request, HTTP_HOST) || errand->url)
         return true;
-    struct buffer storage = {0};
+    struct url_room room;
     struct url url;
-    bool is_own = !url_parse_authority(host, 80, &storage, &url) &&
-                  (url.address.family ? is_local_address(errand, &url.address)
-                                      : span_equal(url.host, SPAN("localhost")));
-    buffer_free(&storage);
-    return is_own;
+    return !url_parse_host(host, 80, &room, &url) &&
+           (url.address.family ? is_local_address(errand, &url.address)
+                               : span_equal(url.host, SPAN("localhost")));
 }
 
 static bool has_token(const struct http_head *request, struct span token) {

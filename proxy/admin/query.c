@@ -58,12 +58,11 @@ static const char *spell_host(struct span text, struct buffer *out) {
     }
     if (span_has(text, ':') && !span_ends_with(text, SPAN("]")))
         return "it has a scheme or a port, and a host covers all of those";
-    struct buffer storage = {0};
+    struct url_room room;
     struct url url;
-    const char *problem = url_parse_authority(text, 80, &storage, &url);
+    const char *problem = url_parse_host(text, 80, &room, &url);
     if (!problem)
         buffer_printf(out, "%s%.*s", is_wide ? "." : "", SPAN_ARGS(url.host));
-    buffer_free(&storage);
     return problem;
 }
 

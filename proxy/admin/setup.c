@@ -44,9 +44,9 @@ static enum step serve(struct errand *errand, struct span template, const char *
         struct address local = address_of_socket(errand->socket);
         host = span_of(address_format_with_port(&local, text));
     }
-    struct buffer storage = {0};
+    struct url_room room;
     struct url own;
-    const char *problem = url_parse_authority(host, 80, &storage, &own);
+    const char *problem = url_parse_host(host, 80, &room, &own);
     if (problem) {
         json_refuse(errand, 400, "Host is wrong: %s", problem);
     } else {
@@ -54,7 +54,6 @@ static enum step serve(struct errand *errand, struct span template, const char *
         errand->content_type = content_type;
         fill(errand, template, &own);
     }
-    buffer_free(&storage);
     return STEP_DONE;
 }
 

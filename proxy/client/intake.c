@@ -65,11 +65,9 @@ static bool has_valid_host(const struct request *request) {
     struct span host = http_value(request->head, HTTP_HOST);
     if (!host.length || span_equal(host, request->url.authority))
         return true;
-    struct buffer storage = {0};
+    struct url_room room;
     struct url unused;
-    bool is_valid = !url_parse_authority(host, 80, &storage, &unused);
-    buffer_free(&storage);
-    return is_valid;
+    return !url_parse_host(host, 80, &room, &unused);
 }
 
 static bool read_target(struct request *request) {

@@ -181,12 +181,9 @@ static bool host_agrees(const struct http_head *head, const struct url *origin) 
     struct span host = http_value(head, HTTP_HOST);
     if (!host.length || span_equal(host, origin->authority))
         return true;
-    struct buffer storage = {0};
+    struct url_room room;
     struct url named;
-    bool agrees = !url_parse_authority(host, origin->port, &storage, &named) &&
-                  is_same_server(&named, origin);
-    buffer_free(&storage);
-    return agrees;
+    return !url_parse_host(host, origin->port, &room, &named) && is_same_server(&named, origin);
 }
 
 static void place_path(struct request *request, const struct url *origin, struct span path) {
@@ -207,7 +204,9 @@ static void place_whole_url(struct request *request, const struct url *origin) {
                   !url_parse(request->head->target, &storage, &named) && named.secure &&
                   is_same_server(&named, origin);
     place_path(request, origin, agrees ? named.path : SPAN("/"));
-    if (!agrees)
+    if (storage.failed)
+        failure_out_of_memory(&request->failure);
+    else if (!agrees)
         failure_describe(&request->failure, CAUSE_MISDIRECTED, "its target is elsewhere");
     buffer_free(&storage);
 }

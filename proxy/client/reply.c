@@ -228,6 +228,7 @@ void reply_with_failure(struct request *request) {
         write_html_page(&page, status, buffer_span(&sentence), name_of(request));
     else
         buffer_printf(&page, "%s\n", buffer_text(&sentence));
+    page.failed |= sentence.failed;
 
     begin_own_head(request, status,
                    is_html ? "text/html; charset=utf-8" : "text/plain; charset=utf-8");

@@ -3,8 +3,9 @@
 import ctypes
 import mmap
 import pathlib
+import ssl
 
-from harness import Larder, Response, Truncated, eventually
+from harness import Larder, Response, eventually
 
 FOREVER = 1 << 62
 
@@ -60,4 +61,4 @@ class Shortage:
         # What a request leaves for other threads to do is short of memory too.
         eventually(lambda: is_asleep(self.larder), "Larder to rest")
         self.plan.relent()
-        return self.plan.failed > 0 and isinstance(error, (Refused, Truncated, ConnectionError))
+        return self.plan.failed > 0 and isinstance(error, (Refused, ConnectionError, ssl.SSLError))

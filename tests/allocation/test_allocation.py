@@ -8,13 +8,13 @@ import subprocess
 
 import pytest
 
-from harness import (Gate, Larder, NameServer, Origin, Reply, echo, eventually, fresh,
-                     noise, stale)
+from harness import (Authority, Gate, Larder, NameServer, Origin, Reply, echo, eventually, fresh,
+                     noise, stale, trusting)
 from harness.larder import PROGRAM
-from shortage import Plan, Shortage, granted
+from shortage import Plan, Refused, Shortage, granted
 
 SMALL, LARGE = noise(3000), noise(300_000, 1)
-names = (f"host-{number}.test" for number in itertools.count())
+names = (f"host-{number}.origin.test" for number in itertools.count())
 
 
 def expect(response, body, status=200):
@@ -137,6 +137,22 @@ def tunnel(larder, origin, shortage):
         assert client.read(len(SMALL)) == SMALL
 
 
+def interception(larder, origin, shortage):
+    larder.names[name := next(names)] = ["127.0.0.1"]
+    with Origin(tls=larder.origin_tls) as secure:
+        secure.serve(fresh(LARGE), path="/a")
+        trust = trusting(larder.get("/ca.pem").text)
+        with shortage, larder.ask(f"{name}:{secure.port}", "CONNECT") as client:
+            granted(client.head())
+            client.socket = trust.wrap_socket(client.socket, server_hostname=name)
+            client.authority = f"{name}:{secure.port}"
+            for _ in "miss", "hit":
+                response = client.ask("/a").head()
+                if response.error == "connection_terminated":  # how a failed handshake is named
+                    raise Refused(response)
+                expect(response, LARGE)
+
+
 def purge(larder, origin, shortage):
     url = stored(larder, origin, fresh(LARGE), fresh(b"new"))
     allowed = [LARGE, b"new"]
@@ -179,7 +195,8 @@ SCENARIOS = {
     "background revalidation": revalidation_of(
         SMALL, cache_control="max-age=100, stale-while-revalidate=3600"),
     **{scenario.__name__.replace("_", " "): scenario for scenario in (
-        cold_hit, lookup, collapsed_miss, ranges, upload, tunnel, purge, explain, error_page)},
+        cold_hit, lookup, collapsed_miss, ranges, upload, tunnel, interception, purge, explain,
+        error_page)},
 }
 
 either_way = pytest.mark.parametrize("lasting", [False, True], ids=["once", "lasting"])
@@ -199,8 +216,8 @@ def plan(tmp_path):
 def larder(tmp_path, plan):
     """Not yet started."""
     with NameServer() as dns:
-        larder = Larder(tmp_path / "larder", dns.address, connect_ports="all", dns_timeout="1s",
-                        threads=1, environment={"ALLOCATION_PLAN": str(tmp_path / "plan")})
+        larder = Larder(tmp_path / "larder", dns.address, connect_ports="all", threads=1,
+                        environment={"ALLOCATION_PLAN": str(tmp_path / "plan")})
         larder.names = dns.names
         yield larder
         larder.close()
@@ -210,6 +227,10 @@ def larder(tmp_path, plan):
 @either_way
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_scenario(larder, plan, name, lasting, exhaustive):
+    if name == "interception":
+        ca = Authority(larder.folder)
+        larder.origin_tls = ca.server("*.origin.test")
+        larder.settings.update(intercept=".origin.test", origin_ca_file=ca.certificate)
     larder.start()
     with Origin() as origin:
         for number in itertools.count(1):
@@ -238,7 +259,7 @@ def test_start_up(larder, plan, lasting, exhaustive, tmp_path):
             with errors.open("w") as output:
                 process = larder.process = subprocess.Popen(
                     [PROGRAM, *larder.arguments()], stderr=output,
-                    env={"ALLOCATION_PLAN": str(tmp_path / "plan")})
+                    env={"ALLOCATION_PLAN": str(tmp_path / "plan"), "HOME": str(larder.folder)})
             eventually(lambda: process.poll() is not None or "larder: ready" in larder.stderr)
             plan.relent()
             if process.poll() is None:

@@ -2,6 +2,7 @@
 #ifndef TESTS_FUZZ_FUZZ_H
 #define TESTS_FUZZ_FUZZ_H
 
+#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -46,6 +47,15 @@ static inline bool fuzz_has_any(struct span text, struct span bytes) {
         if (span_has(text, bytes.data[i]))
             return true;
     return false;
+}
+
+static inline int fuzz_remove_file(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)status, (void)kind, (void)place;
+    return remove(path);
+}
+
+static inline void fuzz_remove_folder(const char *folder) {
+    nftw(folder, fuzz_remove_file, 8, FTW_DEPTH | FTW_PHYS);
 }
 
 #endif

@@ -1,6 +1,5 @@
 #include "tests/fuzz/sandbox.h"
 
-#include <ftw.h>
 #include <netinet/in.h>
 #include <openssl/crypto.h>
 #include <pthread.h>
@@ -91,15 +90,10 @@ static void *serve(void *unused) {
     return unused;
 }
 
-static int remove_one(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    (void)status, (void)kind, (void)place;
-    return remove(path);
-}
-
 static void stop(void) {
     pthread_kill(thread, SIGINT);
     pthread_join(thread, NULL);
-    nftw(folder, remove_one, 8, FTW_DEPTH | FTW_PHYS);
+    fuzz_remove_folder(folder);
 }
 
 int sandbox_start(void) {

@@ -63,15 +63,15 @@ static void try_url(struct span text, struct span reference) {
 }
 
 static void try_authority(struct span text) {
-    struct buffer storage = {0}, other_storage = {0};
+    struct url_room room;
+    struct buffer storage = {0};
     struct url url, again;
-    if (!url_parse_authority(text, 443, &storage, &url)) {
+    if (!url_parse_host(text, 443, &room, &url)) {
         require_plain_host(&url);
-        REQUIRE(!url_parse_authority(url.text, 0, &other_storage, &again));
+        REQUIRE(!url_parse_authority(url.text, 0, &storage, &again));
         require_same(&url, &again);
     }
     buffer_free(&storage);
-    buffer_free(&other_storage);
 
     struct address address, read_back;
     char written[ADDRESS_TEXT_SIZE];
