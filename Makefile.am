@@ -603,6 +603,7 @@ fuzz_targets = \
 	tests/fuzz/record_fuzz \
 	tests/fuzz/settings_fuzz \
 	tests/fuzz/url_fuzz \
+	tests/fuzz/users_fuzz \
 	tests/fuzz/value_fuzz \
 	$(END)
 

@@ -107,6 +107,8 @@ static bool prepare_main_thread(struct server *server) {
 }
 
 static void log_and_free(struct buffer *errors) {
+    if (errors->failed)
+        log_error("memory ran out");
     for (struct span lines = buffer_span(errors); lines.length;) {
         struct span line = span_cut(&lines, '\n');
         log_error("%.*s", SPAN_ARGS(line));

@@ -30,6 +30,8 @@ def build(targets: list[str]) -> None:
                  "-fsanitize-coverage-ignorelist=../../tests/fuzz/untraced.txt")
         subprocess.run(["../../configure", "--quiet", "--enable-sanitizer=address", "CC=clang",
                         f"CFLAGS={flags}"], cwd=BUILD, check=True)
+    # By itself, since configure may run again and must not see the LDFLAGS below.
+    subprocess.run(["make", "--silent", "Makefile"], cwd=BUILD, check=True)
     # libFuzzer brings a main(), so the linker leaves the one of replay.c in its archive.
     subprocess.run(["make", "--silent", f"--jobs={os.cpu_count()}", "LDFLAGS=-fsanitize=fuzzer",
                     *map(program, targets)], cwd=BUILD, check=True)

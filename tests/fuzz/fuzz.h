@@ -49,7 +49,8 @@ static inline bool fuzz_has_any(struct span text, struct span bytes) {
     return false;
 }
 
-static inline int fuzz_remove_file(const char *path, const struct stat *status, int kind, struct FTW *place) {
+static inline int fuzz_remove_file(const char *path, const struct stat *status, int kind,
+                                   struct FTW *place) {
     (void)status, (void)kind, (void)place;
     return remove(path);
 }
