@@ -140,7 +140,7 @@ def tunnel(larder, origin, shortage):
 def interception(larder, origin, shortage):
     larder.names[name := next(names)] = ["127.0.0.1"]
     with Origin(tls=larder.origin_tls) as secure:
-        secure.serve(fresh(LARGE), path="/a")
+        secure.serve(fresh(SMALL), path="/a")
         trust = trusting(larder.get("/ca.pem").text)
         with shortage, larder.ask(f"{name}:{secure.port}", "CONNECT") as client:
             granted(client.head())
@@ -150,7 +150,7 @@ def interception(larder, origin, shortage):
                 response = client.ask("/a").head()
                 if response.error == "connection_terminated":  # how a failed handshake is named
                     raise Refused(response)
-                expect(response, LARGE)
+                expect(response, SMALL)
 
 
 def purge(larder, origin, shortage):

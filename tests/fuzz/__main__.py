@@ -7,15 +7,16 @@ import shutil
 import string
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 HERE = Path(__file__).resolve().parent
 TOP = HERE.parent.parent
 BUILD = TOP / "build" / "fuzz"
-TARGETS = sorted(corpus.stem for corpus in (HERE / "corpus").glob("*.txt"))
+TARGETS = sorted(file.stem for file in (HERE / "corpus").glob("*.txt"))
 PLAIN = string.punctuation.replace("%", "") + " "
-# Longer inputs stay in the build folder, which keeps the corpora in the tree small.
+# Longer inputs are cut short, which keeps the corpora in the tree small.
 KEPT_LENGTH = 1024
 
 
@@ -37,25 +38,28 @@ def build(targets: list[str]) -> None:
                     *map(program, targets)], cwd=BUILD, check=True)
 
 
-def unpack(target: str) -> Path:
-    """Adds the corpus in the tree to what earlier runs have found."""
-    folder = BUILD / "inputs" / target
+def corpus(target: str) -> Path:
+    return HERE / "corpus" / f"{target}.txt"
+
+
+def unpack(target: str, folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
-    for number, line in enumerate((HERE / "corpus" / f"{target}.txt").read_text().splitlines()):
+    for number, line in enumerate(corpus(target).read_text().splitlines()):
         (folder / f"line-{number + 1}").write_bytes(unquote_to_bytes(line))
     return folder
 
 
 def keep(target: str, folder: Path) -> None:
-    """Rewrites the corpus in the tree as a few inputs that take every branch that any has."""
-    chosen = BUILD / "inputs" / "chosen"
-    shutil.rmtree(chosen, ignore_errors=True)
-    chosen.mkdir()
-    subprocess.run([program(target), "-set_cover_merge=1", "-use_counters=0",
-                    f"-max_len={KEPT_LENGTH}", chosen, folder],
-                   cwd=BUILD, check=True, capture_output=True)
-    lines = sorted(quote_from_bytes(file.read_bytes(), PLAIN) + "\n" for file in chosen.iterdir())
-    (HERE / "corpus" / f"{target}.txt").write_text("".join(lines))
+    """Adds to the corpus in the tree a few inputs that take the branches which it misses."""
+    with tempfile.TemporaryDirectory() as name:
+        chosen = unpack(target, Path(name))
+        known = set(chosen.iterdir())
+        subprocess.run([program(target), "-set_cover_merge=1", "-use_counters=0", "-detect_leaks=0",
+                        f"-max_len={KEPT_LENGTH}", chosen, folder],
+                       cwd=BUILD, check=True, capture_output=True)
+        found = sorted(file.read_bytes() for file in set(chosen.iterdir()) - known)
+    with corpus(target).open("a") as lines:
+        lines.writelines(quote_from_bytes(content, PLAIN) + "\n" for content in found)
 
 
 def fuzz(target: str, folder: Path, seconds: int) -> bool:
@@ -80,7 +84,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="make fuzz FUZZ=", description=__doc__)
     parser.add_argument("targets", nargs="*", help=f"of {', '.join(TARGETS)} (default: all)")
     parser.add_argument("--seconds", type=int, default=300, help="for each target (default: 300)")
-    parser.add_argument("--keep", action="store_true", help="rewrite the corpora in the tree")
+    parser.add_argument("--keep", action="store_true", help="add to the corpora in the tree")
     options = parser.parse_args()
     targets = options.targets or TARGETS
     if unknown := set(targets) - set(TARGETS):
@@ -93,7 +97,7 @@ def main() -> int:
     build(targets)
     failed = False
     for target in targets:
-        folder = unpack(target)
+        folder = unpack(target, BUILD / "inputs" / target)  # with what earlier runs found
         if not fuzz(target, folder, options.seconds):
             failed = True
         elif options.keep:
@@ -101,4 +105,5 @@ def main() -> int:
     return int(failed)
 
 
-sys.exit(main())
+if __name__ == "__main__":
+    sys.exit(main())

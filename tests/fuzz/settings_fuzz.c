@@ -63,7 +63,8 @@ FUZZ_TARGET(input) {
         REQUIRE(load(buffer_span(&other_text), &again) == is_loaded);
         REQUIRE(span_equal(buffer_span(&again), buffer_span(&result)));
     }
-    if (is_loaded) {
+    /* The format has no escape, so a path with a double quote in it cannot always be written. */
+    if (is_loaded && !span_has(text, '"')) {
         buffer_clear(&again);
         REQUIRE(load(buffer_span(&result), &again));
         REQUIRE(span_equal(buffer_span(&again), buffer_span(&result)));
