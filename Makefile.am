@@ -23,6 +23,7 @@ EXTRA_DIST = \
 	docs/caching.md \
 	docs/configuration.md \
 	docs/dashboard.png \
+	docs/fuzzing.md \
 	docs/limits.md \
 	docs/packages.md \
 	tests/allocation/conftest.py \
