@@ -11,51 +11,27 @@ bin_PROGRAMS = larder
 larder_SOURCES = proxy/main.c
 larder_LDADD = liblarder.a
 
+# The tarball takes these folders whole, less what .gitignore names. "tests/lint/run tarball" checks
+# that it lacks no tracked file.
+
+whole_folders = .ci contrib debian docs man tests
+
 EXTRA_DIST = \
+	$(notdir $(wildcard $(srcdir)/*.md)) \
+	.clang-format \
 	.clang-tidy \
+	.flake8 \
+	.gitignore \
 	LICENSE \
-	README.md \
-	SECURITY.md \
 	autogen.sh \
 	conf/larder.conf \
-	docs/admin.md \
-	docs/architecture.md \
-	docs/caching.md \
-	docs/configuration.md \
-	docs/dashboard.png \
-	docs/fuzzing.md \
-	docs/limits.md \
-	docs/packages.md \
-	tests/allocation/conftest.py \
-	tests/allocation/shortage.py \
-	tests/allocation/test_allocation.py \
-	tests/bench/__main__.py \
-	tests/bench/chart.py \
-	tests/bench/costs.py \
-	tests/bench/crowd.py \
-	tests/bench/load.lua \
-	tests/bench/memory.py \
-	tests/bench/origin.py \
-	tests/bench/peer \
-	tests/bench/processes.py \
-	tests/bench/proxies.py \
-	tests/bench/speed.py \
-	tests/bench/workloads.py \
-	tests/conformance/cache-tests.mjs \
-	tests/conformance/package-lock.json \
-	tests/conformance/package.json \
-	tests/conformance/suite.mjs \
-	tests/fuzz/__main__.py \
-	tests/fuzz/corpus \
-	tests/fuzz/fuzz.h \
-	tests/fuzz/sandbox.h \
-	tests/fuzz/untraced.txt \
-	tests/fuzz/words.dict \
-	tests/unit/cache/store/rig.h \
-	tests/unit/cache/store/simulation.h \
-	tests/unit/dns/name_server.h \
-	tests/unit/test.h \
+	quickstart \
 	$(END)
+
+dist-hook:
+	sed -n 's|^/|./|; s|/$$||; s|\*\*/||; /^[^#]/p' $(srcdir)/.gitignore | \
+	    tar -c -C $(srcdir) --mode=u+w --exclude-from=- $(whole_folders:%=./%) | \
+	    tar -x -C $(distdir) --skip-old-files --no-same-owner
 
 # Everything but main, for the program and the unit tests to link.
 
@@ -414,6 +390,8 @@ liblarder_a_SOURCES += \
 	proxy/server/log_file.h \
 	proxy/server/privileges.c \
 	proxy/server/privileges.h \
+	proxy/server/readiness.c \
+	proxy/server/readiness.h \
 	proxy/server/reloader.c \
 	proxy/server/reloader.h \
 	proxy/server/server.c \
@@ -545,6 +523,26 @@ reference: conf/print_reference$(EXEEXT)
 	sed -i '/^## Settings$$/,$$d' $(srcdir)/docs/configuration.md
 	conf/print_reference markdown >>$(srcdir)/docs/configuration.md
 
+# The manual pages, the second of which lists the settings table, and the files for other programs.
+
+man_MANS = larder.1 larder.conf.5
+fill_in = sed -e 's|[@]sysconfdir@|$(sysconfdir)|g; s|[@]docdir@|$(docdir)|g; s|[@]VERSION@|$(VERSION)|'
+
+larder.1: man/larder.1.in Makefile
+	$(AM_V_GEN)$(fill_in) $< >$@
+
+larder.conf.5: man/larder.conf.5.in conf/print_reference$(EXEEXT) Makefile
+	$(AM_V_GEN)keys=$$(conf/print_reference manual) && printf '%s\n' "$$keys" | \
+	    $(fill_in) -e '/^[@]KEYS@$$/{r /dev/stdin' -e 'd}' $< >$@
+
+completiondir = $(datadir)/bash-completion/completions
+completion_DATA = contrib/bash-completion/larder
+exampledir = $(docdir)/examples
+example_DATA = conf/larder.conf contrib/haproxy.cfg
+doc_DATA = README.md
+pagedir = $(docdir)/docs
+page_DATA = $(wildcard $(srcdir)/docs/*.*)
+
 # An operator's own larder.conf is neither overwritten nor removed.
 installed_conf = $(DESTDIR)$(sysconfdir)/larder/larder.conf
 
@@ -666,10 +664,16 @@ allocation: tests/allocation/larder$(EXEEXT)
 	LARDER=$(abs_builddir)/$< $(PYTHON) -m pytest $(srcdir)/tests/allocation -q -n 4 $(ALLOCATION)
 .PHONY: allocation
 
+# The release trial, as root: "make release-trial ROOT=FOLDER" makes a minimal Debian 12 there.
+
+release-trial:
+	$(PYTHON) $(srcdir)/tests/release $(ROOT)
+.PHONY: release-trial
+
 # clang-tidy, on each source that has changed since it last passed.
 
 tidy_sources = $(filter %.c,$(SOURCES))
-tidy_headers = $(filter %.h,$(liblarder_a_SOURCES) $(EXTRA_DIST))
+tidy_headers = $(filter %.h,$(liblarder_a_SOURCES)) $(shell find $(srcdir)/tests -name '*.h')
 
 %.tidy: %.c $(tidy_headers) .clang-tidy config.h
 	@$(MKDIR_P) $(@D)
@@ -677,5 +681,5 @@ tidy_headers = $(filter %.h,$(liblarder_a_SOURCES) $(EXTRA_DIST))
 	@touch $@
 
 tidy: $(tidy_sources:.c=.tidy)
-CLEANFILES = $(tidy_sources:.c=.tidy) $(EXTRA_PROGRAMS)
+CLEANFILES = $(man_MANS) $(tidy_sources:.c=.tidy) $(EXTRA_PROGRAMS)
 .PHONY: soak bench bench-tools durability conformance tidy

@@ -1,4 +1,4 @@
-/* Prints the files that derive from the settings table, for "make reference". */
+/* Prints the files that derive from the settings table. */
 #include <stdio.h>
 
 #include "conf/reference.h"
@@ -9,8 +9,10 @@ int main(int count, char **words) {
         reference_write_sample(&text);
     } else if (count == 2 && strcmp(words[1], "markdown") == 0) {
         reference_write_markdown(&text);
+    } else if (count == 2 && strcmp(words[1], "manual") == 0) {
+        reference_write_manual(&text);
     } else {
-        fputs("usage: print_reference sample|markdown\n", stderr);
+        fputs("usage: print_reference sample|markdown|manual\n", stderr);
         return 2;
     }
     bool printed = fputs(buffer_text(&text), stdout) >= 0 && fflush(stdout) == 0 && !text.failed;

@@ -100,3 +100,41 @@ void reference_write_markdown(struct buffer *out) {
         add_table_row(out, setting);
     }
 }
+
+/* The text never starts a line, where a dot or a quote would make it a request. */
+static void add_roff(struct buffer *out, const char *before, const char *text, const char *after) {
+    buffer_add_text(out, before);
+    for (; *text; text++) {
+        if (*text == '\\')
+            buffer_add_text(out, "\\e");
+        else if (*text == '-')
+            buffer_add_text(out, "\\-");
+        else
+            buffer_add_byte(out, *text);
+    }
+    buffer_add_text(out, after);
+}
+
+static void add_manual_entry(struct buffer *out, const struct setting *setting) {
+    add_roff(out, ".TP\n\\fB", setting->key, "\\fR = ");
+    add_roff(out, "\\fI", setting->type->placeholder,
+             setting->type->is_list ? "\\fR,...\n" : "\\fR\n");
+    add_roff(out, "\\&", setting->help, "\n");
+    if (setting->preset || setting->preset_note)
+        add_roff(out, "Default: ", setting->preset ? setting->preset : setting->preset_note, ".\n");
+    if (setting->needs_restart)
+        buffer_add_text(out, "A change needs a restart.\n");
+}
+
+void reference_write_manual(struct buffer *out) {
+    buffer_add_text(out, ".SH SETTINGS\n");
+    EACH_SETTING (setting) {
+        if (setting->heading)
+            add_roff(out, ".SS ", setting->heading, "\n");
+        add_manual_entry(out, setting);
+    }
+    add_roff(out, ".SH CACHE RULES\n", ABOUT_RULES, "\n");
+    EACH_RULE_KEY (setting) {
+        add_manual_entry(out, setting);
+    }
+}

@@ -10,5 +10,7 @@ void reference_write_help(struct buffer *out);
 void reference_write_sample(struct buffer *out);
 /* docs/configuration.md, from its "Settings" heading to the end. */
 void reference_write_markdown(struct buffer *out);
+/* The sections of larder.conf(5) that list the keys. */
+void reference_write_manual(struct buffer *out);
 
 #endif

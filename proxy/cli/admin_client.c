@@ -37,8 +37,11 @@ static const char *configured_address(const struct settings *settings,
     return NULL;
 }
 
-static bool aim_at(struct admin_client *client, struct span typed) {
-    struct span authority = typed;
+bool admin_client_aim(struct admin_client *client, const char *address) {
+    buffer_clear(&client->host);
+    buffer_clear(&client->port);
+    buffer_clear(&client->authority);
+    struct span authority = span_of(address);
     if (span_starts_with(authority, SPAN("http://")))
         authority = span_skip(authority, SPAN("http://").length);
     authority.length -= span_ends_with(authority, SPAN("/"));
@@ -62,7 +65,7 @@ bool admin_client_init(struct admin_client *client, const struct invocation *inv
     const char *address = invocation->options[OPTION_ADMIN];
     if (!address)
         address = configured_address(client->settings, text);
-    return address && aim_at(client, span_of(address));
+    return address && admin_client_aim(client, address);
 }
 
 void admin_client_free(struct admin_client *client) {

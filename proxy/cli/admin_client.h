@@ -14,6 +14,8 @@ struct admin_client {
 /* Works out where the admin port is, and the token. False after printing what is wrong. Free it
  * either way. */
 bool admin_client_init(struct admin_client *client, const struct invocation *invocation);
+/* Sends later calls to another address. False after printing what is wrong with it. */
+bool admin_client_aim(struct admin_client *client, const char *address);
 void admin_client_free(struct admin_client *client);
 
 /* Adds `name=value` to the query of `target`, unless `value` is NULL. */

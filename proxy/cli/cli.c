@@ -72,25 +72,27 @@ static enum exit_status check(const struct invocation *invocation) {
 }
 
 static const struct command commands[] = {
-    {"", "[-c FILE] [--KEY VALUE]...", "Serve, in the foreground.", 0, serve},
+    {"", "[-c FILE] [--KEY VALUE]...", "Serve, in the foreground.", 0, .run = serve},
     {"check", "[-c FILE] [--KEY VALUE]... [--show]",
      "Validate the configuration. --show prints the settings that result.", OPTION_BIT(OPTION_SHOW),
-     check},
+     .run = check},
     {"purge", "URL | --prefix URL | --host HOST | --all  [--dry-run]",
-     "Remove objects from the cache. --dry-run only counts them.",
+     "Remove objects from the cache. --dry-run only counts them.\n      With several --admin, it "
+     "purges at each, and fails unless all confirm.",
      REMOTE | OPTION_BIT(OPTION_URL) | BY_PREFIX_OR_HOST | OPTION_BIT(OPTION_ALL) |
          OPTION_BIT(OPTION_DRY_RUN),
-     remote_purge},
+     .run = remote_purge, .takes_many_admins = true},
     {"list", "[--prefix URL | --host HOST]", "List what is stored.", REMOTE | BY_PREFIX_OR_HOST,
-     remote_list},
+     .run = remote_list},
     {"explain", "URL", "Say what is stored for a URL and how fresh it is, or why it is not stored.",
-     REMOTE | OPTION_BIT(OPTION_URL), remote_explain},
-    {"stats", "", "Show the counters of the running proxy.", REMOTE, remote_stats},
-    {"tail", "", "Print each request as it ends.", REMOTE, tail_run},
-    {"reload", "", "Have the running proxy read its configuration again.", REMOTE, remote_reload},
+     REMOTE | OPTION_BIT(OPTION_URL), .run = remote_explain},
+    {"stats", "", "Show the counters of the running proxy.", REMOTE, .run = remote_stats},
+    {"tail", "", "Print each request as it ends.", REMOTE, .run = tail_run},
+    {"reload", "", "Have the running proxy read its configuration again.", REMOTE,
+     .run = remote_reload},
     {"ca", "[-c FILE] [--KEY VALUE]...",
      "Print the certificate that clients must trust for interception. The CA is made if need be.",
-     0, print_ca},
+     0, .run = print_ca},
     {0},
 };
 
@@ -125,9 +127,17 @@ static enum exit_status help(const struct invocation *invocation) {
     return print_and_free(&text);
 }
 
+static enum exit_status list_completions(const struct invocation *invocation) {
+    struct buffer text = {0};
+    invocation_write_completions(invocation, &text);
+    return print_and_free(&text);
+}
+
 static enum exit_status run(const struct invocation *invocation) {
     if (invocation->options[OPTION_HELP])
         return help(invocation);
+    if (invocation->options[OPTION_COMPLETIONS])
+        return list_completions(invocation);
     if (!invocation->options[OPTION_VERSION])
         return invocation->command->run(invocation);
     puts("larder " PACKAGE_VERSION);

@@ -10,18 +10,25 @@
 
 #define INSTALLED_FILE SYSCONFDIR "/larder/larder.conf"
 #define EVERY_COMMAND_TAKES                                                                        \
-    (OPTION_BIT(OPTION_CONFIG) | OPTION_BIT(OPTION_HELP) | OPTION_BIT(OPTION_VERSION))
+    (OPTION_BIT(OPTION_CONFIG) | OPTION_BIT(OPTION_HELP) | OPTION_BIT(OPTION_VERSION) |            \
+     OPTION_BIT(OPTION_COMPLETIONS))
 
 static const struct {
     const char *name;
     char letter;
-    bool takes_value;
+    const char *placeholder; /* NULL if it takes no value */
 } option_table[OPTION_COUNT] = {
-    [OPTION_PREFIX] = {"prefix", 0, true}, [OPTION_HOST] = {"host", 0, true},
-    [OPTION_ALL] = {"all", 0, false},      [OPTION_DRY_RUN] = {"dry-run", 0, false},
-    [OPTION_ADMIN] = {"admin", 0, true},   [OPTION_JSON] = {"json", 0, false},
-    [OPTION_SHOW] = {"show", 0, false},    [OPTION_CONFIG] = {"config", 'c', true},
-    [OPTION_HELP] = {"help", 'h', false},  [OPTION_VERSION] = {"version", 'V', false},
+    [OPTION_PREFIX] = {"prefix", 0, "URL"},
+    [OPTION_HOST] = {"host", 0, "HOST"},
+    [OPTION_ALL] = {"all", 0, NULL},
+    [OPTION_DRY_RUN] = {"dry-run", 0, NULL},
+    [OPTION_ADMIN] = {"admin", 0, "ADDRESS"},
+    [OPTION_JSON] = {"json", 0, NULL},
+    [OPTION_SHOW] = {"show", 0, NULL},
+    [OPTION_CONFIG] = {"config", 'c', "PATH"},
+    [OPTION_HELP] = {"help", 'h', NULL},
+    [OPTION_VERSION] = {"version", 'V', NULL},
+    [OPTION_COMPLETIONS] = {"completions", 0, NULL},
 };
 
 struct parser {
@@ -51,7 +58,7 @@ static bool find_value(struct parser *parser, struct flag *flag) {
 
 static bool take_option(struct parser *parser, enum option option, struct flag *flag) {
     const char **slot = &parser->invocation->options[option];
-    if (!option_table[option].takes_value) {
+    if (!option_table[option].placeholder) {
         if (flag->value)
             log_error("%.*s takes no value", SPAN_ARGS(flag->typed));
         *slot = "";
@@ -59,10 +66,13 @@ static bool take_option(struct parser *parser, enum option option, struct flag *
     }
     if (!find_value(parser, flag))
         return false;
-    if (*slot || !*flag->value) {
-        log_error("%.*s %s", SPAN_ARGS(flag->typed), *slot ? "may be given only once" : "is empty");
+    if (!*flag->value || (*slot && option != OPTION_ADMIN)) {
+        log_error("%.*s %s", SPAN_ARGS(flag->typed),
+                  *flag->value ? "may be given only once" : "is empty");
         return false;
     }
+    if (option == OPTION_ADMIN)
+        parser->invocation->admins[parser->invocation->admin_count++] = flag->value;
     *slot = flag->value;
     return true;
 }
@@ -152,6 +162,10 @@ static bool options_suit_command(const struct invocation *invocation) {
             return false;
         }
     }
+    if (invocation->admin_count > 1 && !command->takes_many_admins) {
+        log_error("--admin may be given only once with %s", command->name);
+        return false;
+    }
     return true;
 }
 
@@ -160,9 +174,10 @@ bool invocation_parse(struct invocation *invocation, const struct command *comma
     struct settings_flag *flags = calloc((size_t)count + 1, sizeof *flags);
     *invocation = (struct invocation){
         .command = commands,
+        .admins = calloc((size_t)count + 1, sizeof *invocation->admins),
         .source = {.environment = environ, .flags = flags},
     };
-    if (!flags) {
+    if (!flags || !invocation->admins) {
         log_error("memory ran out");
         return false;
     }
@@ -180,6 +195,25 @@ bool invocation_parse(struct invocation *invocation, const struct command *comma
 
 void invocation_free(struct invocation *invocation) {
     free((void *)invocation->source.flags);
+    free(invocation->admins);
+}
+
+static void add_flag(struct buffer *out, const char *name, const char *placeholder) {
+    buffer_printf(out, "--%s%s%s\n", name, placeholder ? " " : "", placeholder ? placeholder : "");
+}
+
+void invocation_write_completions(const struct invocation *invocation, struct buffer *out) {
+    const struct command *command = invocation->command;
+    if (!*command->name)
+        for (const struct command *other = command + 1; other->name; other++)
+            buffer_printf(out, "%s\n", other->name);
+    for (enum option option = OPTION_PREFIX; option < OPTION_COMPLETIONS; option++)
+        if (takes(command, option))
+            add_flag(out, option_table[option].name, option_table[option].placeholder);
+    EACH_SETTING (setting) {
+        if (setting->leads_to_admin || !takes(command, OPTION_ADMIN))
+            add_flag(out, setting->key, setting->type->placeholder);
+    }
 }
 
 struct settings *invocation_load_settings(const struct invocation *invocation, bool admin_only) {

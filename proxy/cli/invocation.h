@@ -19,6 +19,7 @@ enum option {
     OPTION_CONFIG,
     OPTION_HELP,
     OPTION_VERSION,
+    OPTION_COMPLETIONS,
     OPTION_COUNT,
 };
 
@@ -29,14 +30,17 @@ struct invocation;
 struct command {
     const char *name; /* "" for serving */
     const char *synopsis, *summary;
-    unsigned options; /* those it takes besides -c, --help and --version */
+    unsigned options; /* what it takes besides those of every command */
     enum exit_status (*run)(const struct invocation *invocation);
+    bool takes_many_admins;
 };
 
 /* Its text points into the arguments of main. */
 struct invocation {
     const struct command *command;
     const char *options[OPTION_COUNT]; /* NULL if absent, and "" for one that takes no value */
+    const char **admins;               /* every --admin, in order */
+    size_t admin_count;
     struct settings_source source;
 };
 
@@ -45,6 +49,10 @@ struct invocation {
 bool invocation_parse(struct invocation *invocation, const struct command *commands, int count,
                       char **words);
 void invocation_free(struct invocation *invocation);
+
+/* The words that may follow the command, one a line. A flag that takes a value is followed by a
+ * space and its placeholder. */
+void invocation_write_completions(const struct invocation *invocation, struct buffer *out);
 
 /* NULL after printing what is wrong. */
 struct settings *invocation_load_settings(const struct invocation *invocation, bool admin_only);

@@ -45,11 +45,62 @@ static enum exit_status ask(const struct invocation *invocation, const char *met
     return status;
 }
 
+static void report_node(const struct invocation *invocation, const char *node, json_t *answer) {
+    if (invocation->options[OPTION_JSON]) {
+        json_t *line = json_pack("{ss sb}", "admin", node, "confirmed", answer != NULL);
+        json_object_update_missing(line, answer);
+        report_json_line(line);
+        json_decref(line);
+    } else {
+        printf("%s: ", node);
+        if (!answer)
+            puts("Not confirmed.");
+        else if (invocation->options[OPTION_DRY_RUN])
+            report_dry_run(answer);
+        else
+            report_purge(answer);
+    }
+    fflush(stdout); /* so that it follows the reason, which is on standard error */
+}
+
+static bool purge_node(struct admin_client *client, const struct invocation *invocation,
+                       struct buffer *target) {
+    json_t *answer = NULL;
+    admin_client_call(client, "POST", target, &answer);
+    bool is_confirmed = json_is_integer(json_object_get(answer, "purged"));
+    report_node(invocation, buffer_text(&client->authority), is_confirmed ? answer : NULL);
+    json_decref(answer);
+    return is_confirmed;
+}
+
+/* A mistyped address stops it before the first purge. A node that fails does not stop it. */
+static enum exit_status purge_fleet(const struct invocation *invocation) {
+    struct admin_client client;
+    bool is_usable = admin_client_init(&client, invocation);
+    for (size_t i = 0; is_usable && i < invocation->admin_count; i++)
+        is_usable = admin_client_aim(&client, invocation->admins[i]);
+    struct buffer target = {0};
+    write_target(&target, "/api/purge", invocation);
+    size_t failures = 0;
+    for (size_t i = 0; is_usable && i < invocation->admin_count; i++)
+        failures += !admin_client_aim(&client, invocation->admins[i]) ||
+                    !purge_node(&client, invocation, &target);
+    if (failures)
+        log_error("%zu of %zu nodes did not confirm the purge", failures, invocation->admin_count);
+    buffer_free(&target);
+    admin_client_free(&client);
+    if (!is_usable)
+        return EXIT_MISUSED;
+    return failures ? EXIT_FAILED : EXIT_DONE;
+}
+
 enum exit_status remote_purge(const struct invocation *invocation) {
     if (count_selectors(invocation) != 1) {
         log_error("purge takes exactly one of URL, --prefix URL, --host HOST and --all");
         return EXIT_MISUSED;
     }
+    if (invocation->admin_count > 1)
+        return purge_fleet(invocation);
     return ask(invocation, "POST", "/api/purge",
                invocation->options[OPTION_DRY_RUN] ? report_dry_run : report_purge);
 }

@@ -12,6 +12,7 @@
 #include "proxy/server/acceptor.h"
 #include "proxy/server/log_file.h"
 #include "proxy/server/privileges.h"
+#include "proxy/server/readiness.h"
 #include "proxy/server/reloader.h"
 
 #define WORKER_COUNT 4
@@ -257,6 +258,7 @@ int server_run(struct settings *settings, const struct settings_source *source) 
     bool has_started = start(server, settings);
     if (has_started) {
         log_info("ready");
+        readiness_announce();
         reactor_run(&server->reactor);
     }
     stop(server);
