@@ -168,9 +168,8 @@ static void fetch_whole_object(struct fetch *fetch) {
         fetch_start(fetch->upstream, &order);
 }
 
-/* Behind a parent, it is known only if it is the URL's host. */
 static struct address origin_address(const struct fetch *fetch) {
-    return fetch->uplink->parent_id ? fetch->order.route.url.address : fetch->peer;
+    return fetch->uplink->parent_id ? route_evident_address(&fetch->order.route) : fetch->peer;
 }
 
 static enum step take_response(struct fetch *fetch) {

@@ -27,7 +27,23 @@ void route_shun_parent(struct parent *parent, const struct failure *failure, int
     buffer_free(&sentence);
 }
 
+/* RFC 6761, 6.3. */
+static bool is_localhost(struct span host) {
+    return span_equal(host, SPAN("localhost")) || span_ends_with(host, SPAN(".localhost"));
+}
+
+struct address route_evident_address(const struct route *route) {
+    const struct url *url = &route->url;
+    return is_localhost(url->host) ? (struct address){{127, 0, 0, 1}, url->port, ADDRESS_V4}
+                                   : url->address;
+}
+
 bool route_check_literal(const struct route *route, struct failure *failure) {
-    return !route->url.address.family || access_check_address(route->options->rules, &route->client,
-                                                              &route->url.address, failure);
+    const struct access_rules *rules = route->options->rules;
+    struct address evident = route_evident_address(route);
+    struct address loopback_six = {{[15] = 1}, route->url.port, ADDRESS_V6};
+    if (evident.family && !access_check_address(rules, &route->client, &evident, failure))
+        return false;
+    return !is_localhost(route->url.host) ||
+           access_check_address(rules, &route->client, &loopback_six, failure);
 }

@@ -41,7 +41,10 @@ struct parent *route_choose_parent(const struct route *route, unsigned tried, in
 /* Sends the parent to the back of the line for a while, for every reactor. */
 void route_shun_parent(struct parent *parent, const struct failure *failure, int64_t now);
 
-/* The address rules, as far as they reach behind a parent: to a host that is an address. */
+/* What is known without a lookup: the address of a host that is one, or that is localhost. For any
+ * other it is of no family. */
+struct address route_evident_address(const struct route *route);
+/* The address rules, as far as they reach behind a parent: to a host whose address is evident. */
 bool route_check_literal(const struct route *route, struct failure *failure);
 
 #endif

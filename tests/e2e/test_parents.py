@@ -100,6 +100,23 @@ def test_address_rules_see_a_literal_host_and_never_the_parent(start, parent):
     assert len(parent.requests) == 1
 
 
+def test_localhost_is_loopback_so_a_parent_is_no_way_to_the_admin_port(start):
+    larder = start(parent=start(name="above", connect_ports="1-65535").authority,
+                   connect_ports="1-65535")
+    for host in "localhost", "LocalHost.", "a.localhost":
+        own = f"{host}:{larder.admin_addresses[0][1]}"
+        for request in [f"http://{own}/api/objects"], [own, "CONNECT"]:
+            assert larder.get(*request).error == "destination_ip_prohibited", request
+
+
+def test_what_a_parent_fetched_from_localhost_obeys_the_address_rules(start, parent):
+    larder = start(parent=parent.authority)
+    parent.serve(fresh(), path="http://localhost:8000/")
+    assert larder.get("http://localhost:8000/").cache["stored"]
+    larder.restart(deny_addresses="127.0.0.0/8")
+    assert larder.get("http://localhost:8000/").error == "destination_ip_prohibited"
+
+
 def test_tls_goes_through_another_larder_from_end_to_end(start, secure, ca, tmp_path):
     (tmp_path / "users").write_text(htpasswd("child", "pw", "-m"))
     above = start(name="above", auth_file=tmp_path / "users", connect_ports=secure.port)
