@@ -17,14 +17,16 @@ PATHS = {
                f"/debian/dists/stable/main/binary-amd64/by-hash/SHA256/{SHA}"],
         CHECKED: ["/debian/dists/stable/InRelease", "/debian/dists/stable/Release.gpg",
                   "/debian/dists/stable/main/Contents-all.gz", "/flat/./Packages.xz",
-                  "/pool/app_amd64.deb", "/pool/chrome_current_amd64.deb"],
+                  "/pool/app_amd64.deb", "/pool/chrome_current_amd64.deb",
+                  "/app_1.0~SNAPSHOT_all.deb", "/app_2-latest_all.deb", "/a_0.0-nightly_all.deb"],
         UNTOUCHED: ["/index.html", "/app_1.0.tar.gz"]},
     "dnf": {
         KEPT: [f"/os/repodata/{SHA}-primary.xml.zck",
                "/os/Packages/b/bash-5.2.26-3.fc40.x86_64.rpm"],
         CHECKED: ["/os/repodata/repomd.xml", "/os/repodata/repomd.xml.asc",
                   "/os/repodata/primary.xml.gz", "/metalink?repo=fedora-40&arch=x86_64",
-                  "/epel-release-latest-9.noarch.rpm", "/app.x86_64.rpm"]},
+                  "/epel-release-latest-9.noarch.rpm", "/app.x86_64.rpm",
+                  "/app-1.0-SNAPSHOT.noarch.rpm", "/app-2-latest.x86_64.rpm"]},
     "apk": {
         KEPT: ["/alpine/v3.20/main/x86_64/ca-certificates-20240705-r0.apk"],
         CHECKED: ["/alpine/v3.20/main/x86_64/APKINDEX.tar.gz", "/edge/x86_64/Packages.adb"],
@@ -33,7 +35,8 @@ PATHS = {
         KEPT: ["/packages/ab/cd/ef/six-1.16.0-py2.py3-none-any.whl", "/packages/six-1.16.0.tar.gz",
                "/packages/ab/cd/ef/six-1.16.0-py2.py3-none-any.whl.metadata"],
         CHECKED: ["/simple/", "/simple/six/", "/root/pypi/+simple/six/", "/pypi/six/json"],
-        UNTOUCHED: ["/packages/six-latest.tar.gz", "/_/oidc/audience"]},
+        UNTOUCHED: ["/packages/six-latest.tar.gz", "/_/oidc/audience",
+                    "/a/b/1.0-SNAPSHOT/b-1.0-SNAPSHOT.zip", "/a/b/-/archive/2.x/b-2.x.tar.gz"]},
     "npm": {
         KEPT: ["/ms/-/ms-2.1.3.tgz", "/@sc/pkg/-/pkg-1.0.0-beta.1.tgz",
                "/api/npm/@sc/pkg/-/@sc/pkg-1.0.0.tgz"],
