@@ -115,7 +115,7 @@ static uint32_t flags_of(const struct http_head *response, const struct http_dir
 /* The flags that come of how it was asked for and fetched. */
 static void note_circumstances(const struct demand *demand, const struct arrival *arrival,
                                struct entry *entry) {
-    if (demand->request->present & DEMAND_CREDENTIALS)
+    if (demand_has_credentials(demand))
         entry->flags |= ENTRY_HAD_CREDENTIALS | (demand->treatment.rechecks ? ENTRY_GUARDED : 0);
     if (arrival->is_redirected)
         entry->flags |= ENTRY_REDIRECTED;
@@ -130,7 +130,8 @@ static void note_circumstances(const struct demand *demand, const struct arrival
 
 static enum reason secrecy(const struct demand *demand, const struct entry *entry) {
     bool is_authorized = http_has(demand->request, HTTP_AUTHORIZATION);
-    enum reason refusal = is_authorized ? REASON_AUTHORIZATION : REASON_COOKIE;
+    bool is_by_cookie = !is_authorized && http_has(demand->request, HTTP_COOKIE);
+    enum reason refusal = is_by_cookie ? REASON_COOKIE : REASON_AUTHORIZATION;
     if (entry->flags & ENTRY_GUARDED)
         return entry->status == 200 ? REASON_NONE : refusal;
     /* What the end of a redirect says about sharing is about its own URL, which may be a secret. */

@@ -51,6 +51,27 @@ uint64_t demand_omitted_fields(const struct demand *demand) {
     return demand_digest(demand).length ? HTTP_BIT(HTTP_ACCEPT_ENCODING) : 0;
 }
 
+/* Such as GitLab's Private-Token and Job-Token, and Artifactory's X-JFrog-Art-Api. */
+static bool names_credential(struct span name) {
+    static const char *const endings[] = {"token", "key", "secret", "password", "auth", "-api"};
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        struct span ending = span_of(endings[i]);
+        if (name.length >= ending.length &&
+            span_equal_nocase(span_skip(name, name.length - ending.length), ending))
+            return true;
+    }
+    return false;
+}
+
+bool demand_has_credentials(const struct demand *demand) {
+    HTTP_EACH_FIELD (field, demand->request) {
+        if (field->id == HTTP_AUTHORIZATION || field->id == HTTP_COOKIE ||
+            names_credential(field->name))
+            return true;
+    }
+    return false;
+}
+
 bool demand_is_reload(const struct demand *demand) {
     return demand->directives.no_cache ||
            (demand->directives.max_age == 0 && demand->directives.max_stale == HTTP_ABSENT);
@@ -114,6 +135,9 @@ enum fitness demand_weigh(const struct demand *demand, const struct entry *entry
     int64_t staleness = age - lifetime;
     bool fresh = staleness < 0;
     if (!fresh && (entry->flags & ENTRY_NEVER_STALE))
+        return UNFIT_STALE;
+    /* It may be one user's version of the URL, which a HEAD cannot tell from another's. */
+    if (!fresh && demand->treatment.rechecks && (entry->flags & ENTRY_HAD_CREDENTIALS))
         return UNFIT_STALE;
     if (demand->policy->offline)
         return FIT;

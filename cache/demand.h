@@ -9,8 +9,6 @@
 #include "http/directives.h"
 #include "http/url.h"
 
-#define DEMAND_CREDENTIALS (HTTP_BIT(HTTP_AUTHORIZATION) | HTTP_BIT(HTTP_COOKIE))
-
 /* The operator's part in these decisions. */
 struct cache_policy {
     uint64_t max_object_size;
@@ -45,6 +43,9 @@ struct span demand_digest(const struct demand *demand);
 
 /* The request's fields that the origin is not to see. */
 uint64_t demand_omitted_fields(const struct demand *demand);
+
+/* Whether it has Authorization, Cookie, or a field that is named like a secret. */
+bool demand_has_credentials(const struct demand *demand);
 
 /* Whether the origin must accept this request's credentials, or lack of them, before it is given an
  * entry that demand_weigh finds fit. */

@@ -102,9 +102,11 @@ bool validation_grants(const struct http_head *answer, bool answer_is_redirected
         return true;
     if (http_has(answer, HTTP_ETAG) && http_has(stored, HTTP_ETAG))
         return http_etag_weak_match(http_value(answer, HTTP_ETAG), http_value(stored, HTTP_ETAG));
-    /* A login page says 200 too. */
-    return (both_measured || !answer_is_redirected) &&
-           span_equal(http_value(answer, HTTP_CONTENT_TYPE), http_value(stored, HTTP_CONTENT_TYPE));
+    /* A login page says 200 too, and so does whatever is made for each user. */
+    struct span type = http_value(answer, HTTP_CONTENT_TYPE);
+    return (both_measured || (!answer_is_redirected && (entry->flags & ENTRY_VERIFIED))) &&
+           !span_equal_nocase(http_without_parameters(type), SPAN("text/html")) &&
+           span_equal(type, http_value(stored, HTTP_CONTENT_TYPE));
 }
 
 static bool is_replaced(const struct http_field *old, const struct http_head *response,

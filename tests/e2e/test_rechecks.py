@@ -52,6 +52,43 @@ def test_only_an_answer_about_the_same_object_counts(start, origin, refusal):
     assert larder.get(url, **BOB).body == b"secret"
 
 
+@cases(
+    "fields",
+    unmeasured=dict(chunked=True, content_type="application/json"),
+    page_of_equal_length=dict(content_type="text/html; charset=utf-8"),
+)
+def test_what_may_be_made_for_each_user_is_not_taken_for_one_object(start, origin, fields):
+    larder = start(RECHECK)
+    url = origin.serve(lambda request: Reply(request["Authorization"].encode(), **fields))
+    larder.get(url, **BOB)
+    assert larder.get(url, **EVE).text == "Bearer eve"
+
+
+@cases(
+    "mode, said, asked",
+    max_stale=("revalidate", None, "max-stale"),
+    while_revalidating=("standard", "max-age=0, stale-while-revalidate=999", None),
+)
+def test_a_head_does_not_vouch_for_a_stale_copy(start, origin, mode, said, asked):
+    larder = start(RECHECK.replace("immutable", mode))
+    url = origin.serve(lambda request: Reply(request["Authorization"].encode(), cache_control=said))
+    assert larder.get(url, **BOB).cache["stored"]
+    assert larder.get(url, cache_control=asked, **EVE).text == "Bearer eve"
+
+
+def test_tokens_in_fields_of_their_own_are_credentials_too(start, origin):
+    larder = start(RECHECK)
+    for name in "Private-Token", "JOB-TOKEN", "X-JFrog-Art-Api", "X-Api-Key", "X-NuGet-ApiKey":
+        url = origin.serve(lambda request: Reply(b"secret") if name in request else REFUSAL)
+        assert larder.get(url, **{name: "1"}).cache["stored"]
+        assert larder.get(url).status == 401, name
+        assert larder.get(url, **{name: "2"}).outcome == "hit"
+    url = origin.serve(Reply())
+    larder.get(url, npm_auth_type="web")
+    origin.go_down()
+    assert larder.get(url).outcome == "hit"
+
+
 @pytest.mark.threaded
 def test_a_fill_is_guarded_as_the_store_is(start, origin, gate):
     larder = start(RECHECK)
