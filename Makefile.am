@@ -432,10 +432,15 @@ liblarder_a_SOURCES += \
 
 # proxy/upstream/
 liblarder_a_SOURCES += \
+	proxy/upstream/carrier.c \
+	proxy/upstream/carrier.h \
 	proxy/upstream/dial.c \
 	proxy/upstream/dial.h \
+	proxy/upstream/download.c \
+	proxy/upstream/download.h \
 	proxy/upstream/fetch.c \
 	proxy/upstream/fetch.h \
+	proxy/upstream/fetch_state.h \
 	proxy/upstream/forward.c \
 	proxy/upstream/forward.h \
 	proxy/upstream/pool.c \
@@ -444,8 +449,12 @@ liblarder_a_SOURCES += \
 	proxy/upstream/race.h \
 	proxy/upstream/redirect.c \
 	proxy/upstream/redirect.h \
+	proxy/upstream/response.c \
+	proxy/upstream/response.h \
 	proxy/upstream/route.c \
 	proxy/upstream/route.h \
+	proxy/upstream/upload.c \
+	proxy/upstream/upload.h \
 	proxy/upstream/upstream.h \
 	$(END)
 
