@@ -141,9 +141,12 @@ static enum reason secrecy(const struct demand *demand, const struct entry *entr
 }
 
 /* Logins and captive portals answer so, in place of what was asked for. */
-static bool is_redirected_page(const struct http_head *response, const struct entry *entry) {
+static bool is_page_for_file(const struct treatment *treatment, const struct http_head *response,
+                             const struct entry *entry) {
+    bool is_for_files = treatment->follows_redirects && treatment->mode == TREAT_AS_IMMUTABLE;
     struct span type = http_without_parameters(http_value(response, HTTP_CONTENT_TYPE));
-    return (entry->flags & ENTRY_REDIRECTED) && span_equal_nocase(type, SPAN("text/html"));
+    return (is_for_files || (entry->flags & ENTRY_REDIRECTED)) &&
+           span_equal_nocase(type, SPAN("text/html"));
 }
 
 static bool is_live_stream(const struct http_head *response) {
@@ -166,8 +169,8 @@ static enum reason prohibition(const struct demand *demand, const struct http_he
         return refusal;
     if (treatment_excludes(&demand->treatment, entry->status))
         return REASON_STATUS;
-    if (is_redirected_page(response, entry))
-        return REASON_REDIRECTED_PAGE;
+    if (is_page_for_file(&demand->treatment, response, entry))
+        return REASON_PAGE;
     return is_live_stream(response) ? REASON_EVENT_STREAM : REASON_NONE;
 }
 

@@ -28,7 +28,7 @@
     X(VARY_STAR, "vary-star", "The response varies in a way that a cache cannot follow.")          \
     X(NO_FRESHNESS, "no-freshness", "The response had neither a lifetime nor a validator.")        \
     X(EVENT_STREAM, "event-stream", "The response was a live stream.")                             \
-    X(REDIRECTED_PAGE, "redirected-page", "A followed redirect ended at an HTML page.")            \
+    X(PAGE, "page", "An HTML page came where a rule expects a file.")                              \
     X(TOO_LARGE, "too-large", "The response was larger than max-object-size.")                     \
     X(UNREACHABLE, "unreachable", "No valid response came from the origin.")                       \
     X(TRUNCATED, "truncated", "The response broke off before its end.")                            \

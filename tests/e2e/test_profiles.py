@@ -126,6 +126,15 @@ def test_a_package_replaced_under_a_name_without_a_version(start, origin):
     assert [larder.get(url).body for _ in range(2)] == [b"old", b"new"]
 
 
+@pytest.mark.parametrize("profile", PATHS)
+def test_a_page_is_not_kept_in_place_of_an_artifact(start, origin, profile):
+    larder = start(profile=f"{profile}={origin.authority}")
+    url = origin.serve(fresh(b"<h1>Log in</h1>", content_type="text/html; charset=utf-8"),
+                       fresh(BODY), path=PATHS[profile][KEPT][0])
+    assert larder.get(url).cache["detail"] == "page"
+    assert larder.get(url).body == BODY
+
+
 def test_maven_asks_for_everything_with_no_cache(start, origin):
     larder = start(profile=f"maven={origin.authority}")
     for path, outcome in [("/a/b/1/b-1.jar", "hit"), ("/a/b/maven-metadata.xml", "stale"),

@@ -62,7 +62,7 @@ def test_credentials_stay_with_their_origin(start, origin, storage):
 def test_a_login_page_is_not_stored_as_the_file(start, origin, storage):
     larder = start(FOLLOW)
     url = origin.serve(to(storage.serve(fresh(content_type="text/html"))), Reply(b"blob"))
-    assert larder.get(url).cache["detail"] == "redirected-page"
+    assert larder.get(url).cache["detail"] == "page"
     assert larder.get(url).body == b"blob"
 
 
