@@ -47,7 +47,7 @@ static struct household *find_or_add(struct table *clients, struct span key) {
 }
 
 struct household *census_enter_household(struct census *census, const struct address *client,
-                                         size_t limit) {
+                                         size_t limit, bool *is_full) {
     struct span key = {(const char *)client->bytes,
                        client->family == ADDRESS_V6 ? IPV6_KEY_SIZE : IPV4_KEY_SIZE};
     pthread_mutex_lock(&census->lock);
@@ -56,6 +56,7 @@ struct household *census_enter_household(struct census *census, const struct add
     if (has_room)
         household->count++;
     pthread_mutex_unlock(&census->lock);
+    *is_full = household && !has_room;
     return has_room ? household : NULL;
 }
 

@@ -27,9 +27,9 @@ void census_free(struct census *census);
 bool census_enter_port(struct census *census, bool is_admin, size_t limit);
 void census_leave_port(struct census *census, bool is_admin);
 
-/* NULL, and nothing is counted, if the client has `limit` already or memory ran out. */
+/* NULL, and nothing is counted, if the client has `limit` already (*is_full) or memory ran out. */
 struct household *census_enter_household(struct census *census, const struct address *client,
-                                         size_t limit);
+                                         size_t limit, bool *is_full);
 /* Accepts NULL. */
 void census_leave_household(struct census *census, struct household *household);
 

@@ -20,6 +20,8 @@ static const struct refusal admin_port_is_full = {TRAFFIC_REFUSED_ADMIN_CONNECTI
 static const struct refusal client_has_too_many = {
     TRAFFIC_REFUSED_CLIENT_CONNECTIONS, "429 Too Many Requests",
     "This address has as many connections as max-client-connections allows."};
+static const struct refusal memory_ran_out = {
+    TRAFFIC_REFUSED_CONNECTIONS, "503 Service Unavailable", "Larder has run out of memory."};
 static const struct refusal preamble_is_invalid = {
     TRAFFIC_BAD_PROXY_HEADERS, "400 Bad Request",
     "This address is in proxy-protocol-from, and sent no valid PROXY protocol header."};
@@ -54,9 +56,11 @@ static bool enter_port(struct connection *connection) {
 
 static bool enter_household(struct connection *connection) {
     struct desk *desk = connection->desk;
+    bool is_full;
     connection->household = census_enter_household(desk->census, &connection->client,
-                                                   desk->options->max_client_connections);
-    return connection->household || refuse(connection, &client_has_too_many);
+                                                   desk->options->max_client_connections, &is_full);
+    return connection->household ||
+           refuse(connection, is_full ? &client_has_too_many : &memory_ran_out);
 }
 
 void threshold_admit(struct connection *connection) {

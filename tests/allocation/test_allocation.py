@@ -227,6 +227,8 @@ def larder(tmp_path, plan):
 @either_way
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_scenario(larder, plan, name, lasting, exhaustive):
+    if lasting and not exhaustive and name in ("interception", "cold hit"):
+        pytest.skip("slow: make allocation runs it")
     if name == "interception":
         ca = Authority(larder.folder)
         larder.origin_tls = ca.server("*.origin.test")
