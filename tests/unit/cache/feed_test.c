@@ -203,8 +203,11 @@ TEST(a_claim_fails_if_a_fill_or_a_purge_has_passed_since_the_survey) {
     drop(fill);
 }
 
+static _Atomic bool writer_is_blocked;
+
 static void block_writer(struct store_change *change) {
     (void)change;
+    writer_is_blocked = true;
     sem_wait(&disk_gate);
 }
 
@@ -223,6 +226,7 @@ TEST(a_removal_is_a_ban_until_its_commit_and_is_never_dropped) {
     struct removals *removals = removals_new(store, registry);
     sem_init(&disk_gate, 0, 0);
     store_submit(store, &blocker);
+    assert_eventually(writer_is_blocked); /* or the removals could share its batch */
     removals_drop(removals, &key, NULL, 9);
     assert_int_equal(banned_before(key.url), 9);
     assert_int_equal(banned_before(SPAN(URL "b")), 0);
