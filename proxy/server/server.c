@@ -202,6 +202,7 @@ static bool start(struct server *server, struct settings *settings) {
 /* Workers and the writer post to the reactors, so those are freed only after the cache has stopped.
  */
 static void stop(struct server *server) {
+    task_cancel(&server->tick); /* due at once if memory ran out for its timer */
     acceptor_close(&server->acceptor);
     watchdog_stop(server->watchdog);
     for (size_t i = 0; i < server->overview.desk_count; i++)

@@ -255,7 +255,7 @@ def test_start_up(larder, plan, lasting, exhaustive, tmp_path):
     with Origin() as origin:
         url = stored(larder.start(), origin, fresh(LARGE))
         larder.stop()
-        for number in itertools.count(1, 1 if exhaustive else 7):
+        for number in itertools.count(1, 1 if exhaustive or lasting else 7):
             print(f"failing allocation {number}")
             plan.fail(number, lasting)
             with errors.open("w") as output:
