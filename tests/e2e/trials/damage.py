@@ -66,9 +66,10 @@ def _works(larder: Larder, origin: Warehouse, urls: list[str],
         stores = count_stored(larder, [last]) == 1
         larder.stop()
     except OSError:
-        process, larder.process = larder.process, None
+        process = larder.process
         assert process
         eventually(lambda: process.poll() is not None, "a process that stopped answering to end")
+        larder.process = None
         outcomes["crashes"] += 1
         stores = False
     return stores
