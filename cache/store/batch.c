@@ -7,11 +7,13 @@
 #include "core/clock.h"
 #include "core/hash.h"
 
+#define RETIRED_LIMIT (8 * MIB)
+
 /* Something to do after the commit. */
 struct effect {
-    enum { INDEX_ADD, INDEX_REMOVE, ADOPT_SPOOL, REMOVE_FILE } kind;
+    enum { INDEX_ADD, INDEX_REMOVE, RETIRE_TICKET, ADOPT_SPOOL, REMOVE_FILE } kind;
     union {
-        uint64_t number; /* a name in the index, or a body's serial */
+        uint64_t number; /* a name in the index, a place, or a body's serial */
         struct spool *spool;
     };
 };
@@ -91,6 +93,7 @@ void batch_write_head(struct batch *batch, struct record_key *key, const struct 
 void batch_write_body(struct batch *batch, struct record_key *key, struct span body) {
     put(batch, batch->store->database.entries, record_key_as(key, RECORD_BODY), body);
     record_key_as(key, RECORD_HEAD);
+    batch->ledger.totals.body_bytes += body.length;
 }
 
 void batch_adopt(struct batch *batch, struct spool *spool) {
@@ -109,7 +112,8 @@ static void count(struct batch *batch, const struct ticket *ticket, uint64_t sig
     struct s3fifo_load *load = &batch->ledger.totals.tiers[place_tier(ticket->place)];
     load->objects[place_queue(ticket->place)] += sign;
     load->bytes[place_queue(ticket->place)] += sign * ticket->charge;
-    batch->ledger.totals.body_bytes += sign * ticket->length;
+    if (place_tier(ticket->place) == TIER_FILES)
+        batch->ledger.totals.body_bytes += sign * ticket->length;
 }
 
 /* The index is left alone for a ticket that loading has yet to reach. */
@@ -150,12 +154,25 @@ static void erase_file(struct batch *batch, uint64_t serial) {
     defer(batch, (struct effect){REMOVE_FILE, .number = serial});
 }
 
+/* Damage may have made the totals untrue, but must not make them absurd. */
+static void deduct(uint64_t *total, uint64_t amount) {
+    *total -= MIN(*total, amount);
+}
+
+static void erase_small_body(struct batch *batch, struct record_key *key) {
+    struct span body_key = record_key_as(key, RECORD_BODY), found = body_key, body;
+    if (batch->error || !batch_check(batch, database_move(batch->entries, MDB_SET, &found, &body)))
+        return;
+    deduct(&batch->ledger.totals.body_bytes, body.length);
+    batch_check(batch, mdb_cursor_del(batch->entries, 0));
+}
+
 void batch_erase_body(struct batch *batch, const struct ticket *ticket) {
     struct record_key key = ticket->key;
     if (place_tier(ticket->place) == TIER_FILES)
         erase_file(batch, ticket->body_serial);
     else
-        erase(batch, batch->store->database.entries, record_key_as(&key, RECORD_BODY));
+        erase_small_body(batch, &key);
 }
 
 void batch_erase_ticket(struct batch *batch, const struct ticket *ticket) {
@@ -172,8 +189,10 @@ void batch_erase_records(struct batch *batch, struct span key) {
     key = record_key_copy(&copy, key);
     if (!erase(batch, entries, key))
         batch_check(batch, MDB_CORRUPTED); /* it was seen, yet a search does not lead to it */
-    if (record_key_is_head(key))
-        erase(batch, entries, record_key_as(&copy, RECORD_BODY));
+    if (record_key_is_head(key)) {
+        deduct(&batch->ledger.totals.objects, 1);
+        erase_small_body(batch, &copy);
+    }
 }
 
 void batch_erase_entry(struct batch *batch, struct span key, uint64_t place) {
@@ -181,6 +200,16 @@ void batch_erase_entry(struct batch *batch, struct span key, uint64_t place) {
     batch_erase_records(batch, key);
     if (batch_read_ticket(batch, place, &ticket))
         batch_erase_ticket(batch, &ticket);
+}
+
+void batch_retire_entry(struct batch *batch, struct span key, uint64_t place) {
+    if (place_tier(place) == TIER_FILES || buffer_length(batch->retired) >= RETIRED_LIMIT) {
+        batch_erase_entry(batch, key, place);
+        return;
+    }
+    batch_erase_records(batch, key);
+    defer(batch, (struct effect){RETIRE_TICKET, .number = place});
+    spend_page(batch);
 }
 
 void batch_begin(struct batch *batch) {
@@ -245,6 +274,10 @@ static void take_effect(struct batch *batch) {
             break;
         case INDEX_REMOVE:
             index_remove(&store->index, effect.number);
+            break;
+        case RETIRE_TICKET: /* one that is forgotten goes when eviction reaches it */
+            buffer_add(batch->retired,
+                       (struct span){(const char *)&effect.number, sizeof effect.number});
             break;
         case ADOPT_SPOOL:
             adopted += effect.spool->reserved;

@@ -18,6 +18,7 @@ struct batch {
     struct store *store;
     struct ledger ledger;    /* a copy, which replaces the writer's if the batch commits */
     struct s3fifo *policies; /* one for each tier */
+    struct buffer *retired;  /* places of tickets whose entries are gone */
     MDB_txn *txn;
     MDB_cursor *entries, *queue;
     int error;
@@ -31,7 +32,7 @@ struct batch {
     size_t index_additions;
 };
 
-/* `store`, `ledger`, `policies` and `budget` are set, and the rest is zero. */
+/* `store`, `ledger`, `policies`, `retired` and `budget` are set, and the rest is zero. */
 void batch_begin(struct batch *batch);
 /* Commits durably, unless nothing changed, and returns the batch's error. */
 int batch_end(struct batch *batch);
@@ -70,5 +71,8 @@ void batch_erase_body(struct batch *batch, const struct ticket *ticket);
 void batch_erase_records(struct batch *batch, struct span key);
 /* Removes an entry whose head is sound, with all that belongs to it. */
 void batch_erase_entry(struct batch *batch, struct span key, uint64_t place);
+/* The same, but the ticket may only be added to `retired`. Neighbouring entries have their tickets
+ * all over the queues, and removing those is most of the work of a long purge. */
+void batch_retire_entry(struct batch *batch, struct span key, uint64_t place);
 
 #endif

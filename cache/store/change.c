@@ -127,6 +127,7 @@ bool change_put(struct batch *batch, struct store_change *change) {
     bool replaces = siblings.has_former && batch_read_ticket(batch, siblings.former_place, &former);
     struct span text = {scan.range.bytes, scan.range.length - 1};
     write_entry(batch, change, text, replaces ? &former : NULL);
+    batch->ledger.totals.objects += !siblings.has_former;
     return true;
 }
 
@@ -169,8 +170,10 @@ bool change_remove(struct batch *batch, const struct store_change *change,
         } else if (item.finding == SCAN_MATCH && is_removed_by(change, &item.head.entry)) {
             removal->objects++;
             removal->bytes += item.head.entry.length;
-            if (erases)
+            if (erases && change->selector.kind == SELECT_URL)
                 batch_erase_entry(batch, item.key, item.head.place);
+            else if (erases)
+                batch_retire_entry(batch, item.key, item.head.place);
         }
         batch->spent += LOOKING_COST;
     }

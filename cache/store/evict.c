@@ -75,3 +75,15 @@ bool evict_for(struct batch *batch, uint64_t incoming) {
     }
     return false;
 }
+
+void evict_retired(struct batch *batch) {
+    for (uint64_t place; buffer_length(batch->retired) && batch_has_room(batch);) {
+        struct ticket ticket;
+        memcpy(&place, buffer_span(batch->retired).data, sizeof place);
+        buffer_consume(batch->retired, sizeof place);
+        if (batch_read_ticket(batch, place, &ticket))
+            batch_erase_ticket(batch, &ticket);
+    }
+    if (batch->error || !buffer_length(batch->retired))
+        buffer_free(batch->retired);
+}

@@ -8,4 +8,7 @@
  * are empty. False if the batch ran out first. */
 bool evict_for(struct batch *batch, uint64_t incoming);
 
+/* Removes retired tickets for as long as the batch has room. */
+void evict_retired(struct batch *batch);
+
 #endif

@@ -193,6 +193,7 @@ void state_record_encode(const struct state_record *state, char record[STATE_REC
     put(&cursor, (uint64_t)state->clock.wall, 8);
     put(&cursor, (uint64_t)state->clock.since_boot, 8);
     put(&cursor, state->clock.boot, 8);
+    put(&cursor, state->totals.objects, 8);
     put(&cursor, state->totals.body_bytes, 8);
     put(&cursor, state->totals.next_position, 8);
     for (size_t tier = 0; tier < TIERS; tier++) {
@@ -215,6 +216,7 @@ bool state_record_decode(struct span record, struct state_record *state) {
     state->clock.wall = (int64_t)take(&cursor, 8);
     state->clock.since_boot = (int64_t)take(&cursor, 8);
     state->clock.boot = take(&cursor, 8);
+    state->totals.objects = take(&cursor, 8);
     state->totals.body_bytes = take(&cursor, 8);
     state->totals.next_position = take(&cursor, 8);
     for (size_t tier = 0; tier < TIERS; tier++) {

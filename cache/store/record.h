@@ -61,8 +61,8 @@ bool head_record_decode(struct span key, struct span record, struct head_record 
 uint64_t body_record_seal(uint64_t body_serial, struct span body);
 bool body_record_is_sound(const struct entry *entry, struct span record);
 
-/* What stands for an entry in its queue. The totals and the index follow the tickets, so they stay
- * true even when a head can no longer be read. */
+/* What stands for an entry in its queue. The queues' loads, the index and the body files follow the
+ * tickets, so a ticket may outlast its head: one that was damaged, or purged with many others. */
 struct ticket {
     uint64_t place;
     uint64_t charge; /* the room that it takes in its tier */
@@ -77,7 +77,7 @@ bool ticket_decode(uint64_t place, struct span record, struct ticket *ticket);
 
 struct totals {
     struct s3fifo_load tiers[TIERS];
-    uint64_t body_bytes;
+    uint64_t objects, body_bytes;
     uint64_t next_position;
 };
 
@@ -96,7 +96,7 @@ struct state_record {
     struct totals totals;
 };
 
-#define STATE_RECORD_SIZE 148
+#define STATE_RECORD_SIZE 156
 
 void state_record_encode(const struct state_record *state, char record[STATE_RECORD_SIZE]);
 bool state_record_decode(struct span record, struct state_record *state);

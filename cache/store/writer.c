@@ -33,6 +33,7 @@ struct writer {
     /* The rest is the thread's own. */
     struct ledger ledger;
     struct s3fifo policies[TIERS];
+    struct buffer retired;
     struct list waiting;  /* changes that have not begun */
     struct list removals; /* long ones, of which the first is under way */
     struct removal progress;
@@ -60,6 +61,7 @@ static struct batch new_batch(struct writer *writer) {
     return (struct batch){.store = writer->store,
                           .ledger = writer->ledger,
                           .policies = writer->policies,
+                          .retired = &writer->retired,
                           .budget =
                               disk_is_tight ? MIN(writer->budget, TIGHT_BUDGET) : writer->budget};
 }
@@ -67,8 +69,7 @@ static struct batch new_batch(struct writer *writer) {
 static void publish(struct writer *writer) {
     struct store *store = writer->store;
     const struct totals *totals = &writer->ledger.totals;
-    counter_set(&store->objects, s3fifo_objects(&totals->tiers[TIER_MAP]) +
-                                     s3fifo_objects(&totals->tiers[TIER_FILES]));
+    counter_set(&store->objects, totals->objects);
     counter_set(&store->bytes, totals->body_bytes);
     counter_set(&store->stored, writer->ledger.stored);
     counter_set(&store->evicted, writer->ledger.evicted);
@@ -138,8 +139,17 @@ static bool advance_removal(struct writer *writer, struct batch *batch, struct r
     return change_remove(batch, change, progress);
 }
 
+static int compare_places(const void *a, const void *b) {
+    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
+    return (first > second) - (first < second);
+}
+
 static void end_removal(struct writer *writer, struct list *ended) {
     struct link *link = list_shift(&writer->removals);
+    /* In order, many of them share a page. */
+    if (buffer_length(&writer->retired))
+        qsort(writer->retired.data + writer->retired.start,
+              buffer_length(&writer->retired) / sizeof(uint64_t), sizeof(uint64_t), compare_places);
     record_outcome(change_of(link), &writer->progress);
     writer->progress_is_begun = false;
     list_append(ended, link);
@@ -196,6 +206,8 @@ static void run_batch(struct writer *writer) {
     bool removing = !list_is_empty(&writer->removals);
     bool removed = removing && advance_removal(writer, &batch, &progress);
     bool within_size = evict_for(&batch, 0);
+    if (!removing && !writer->cautious)
+        evict_retired(&batch);
     uint64_t file_size = writer->store->database.file_size;
     if (end_batch(writer, &batch)) {
         if (removing)
@@ -255,7 +267,7 @@ static enum calling await_call(struct writer *writer, bool busy) {
             thread_wait_until(&writer->called, &writer->lock, writer->last_batch + GATHERING_TIME);
     list_take_all(&writer->waiting, &writer->inbox);
     enum calling calling = writer->wanted ? CALLED_FOR_BATCH : CALLED_FOR_NOTHING;
-    if (writer->stopping && !has_changes(writer)) {
+    if (writer->stopping && !has_changes(writer) && !buffer_length(&writer->retired)) {
         writer->stopped = true;
         calling = CALLED_TO_STOP;
     }
@@ -268,7 +280,8 @@ static enum calling await_call(struct writer *writer, bool busy) {
 static void *run(void *argument) {
     struct writer *writer = argument;
     for (bool loading = true;; loading = load_index(writer)) {
-        bool behind = has_changes(writer) || writer->owes_eviction;
+        bool behind =
+            has_changes(writer) || writer->owes_eviction || buffer_length(&writer->retired);
         enum calling calling = await_call(writer, behind || loading);
         if (calling == CALLED_TO_STOP)
             break;
@@ -303,6 +316,7 @@ void writer_free(struct writer *writer) {
         return;
     for (size_t tier = 0; tier < TIERS; tier++)
         s3fifo_free(&writer->policies[tier]);
+    buffer_free(&writer->retired);
     pthread_cond_destroy(&writer->called);
     pthread_mutex_destroy(&writer->lock);
     free(writer);

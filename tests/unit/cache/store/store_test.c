@@ -188,6 +188,12 @@ TEST(a_long_purge_lets_later_changes_by_and_spares_later_fetches) {
     uint64_t later = put("http://a.test/z", 1);
     assert_int_equal(await_change(&long_one).objects, COUNT);
     assert_true(figures().objects == 1 && served("http://a.test/z") == later);
+    for (size_t i = 0; i < COUNT; i += 7)
+        put(url_of(i), 1); /* while the tickets of their former entries are being removed */
+    rig_reopen(32 * MIB);
+    assert_true(figures().objects == 1 + howmany(COUNT, 7) && figures().bytes == figures().objects);
+    for (size_t i = 0; i < COUNT; i++)
+        assert_int_equal(served(url_of(i)) != 0, i % 7 == 0);
 }
 
 TEST(a_growing_spool_is_readable_and_an_open_body_outlives_its_entry) {
