@@ -25,7 +25,11 @@ EXTRA_DIST = \
 	LICENSE \
 	autogen.sh \
 	conf/larder.conf \
+	docs/storage.md \
 	quickstart \
+	tests/durability/__main__.py \
+	tests/durability/keys.lua \
+	tests/durability/scale.py \
 	$(END)
 
 dist-hook:

@@ -72,6 +72,13 @@ static uint64_t map_charge(const struct batch *batch, const struct store_change 
            (body > page / 2 ? roundup(body + 16, page) : body);
 }
 
+/* Not the allowance, which spools squeeze: in a burst, every object would seem a large one. */
+static uint64_t capacity_of(const struct batch *batch, enum tier tier) {
+    const struct space *space = &batch->store->space;
+    uint64_t map = MIN(batch->store->database.file_size, space->ceiling);
+    return tier == TIER_MAP ? space->ceiling / 4 * 3 : space->size - map;
+}
+
 /* A new body takes over the place of the one that it replaces, if it can. */
 static uint64_t choose_place(struct batch *batch, enum tier tier, struct ticket *ticket,
                              const struct ticket *former) {
@@ -81,7 +88,7 @@ static uint64_t choose_place(struct batch *batch, enum tier tier, struct ticket 
     enum s3fifo_queue queue =
         former ? place_queue(former->place)
                : s3fifo_admit(&batch->policies[tier], &batch->ledger.totals.tiers[tier],
-                              batch->allowances[tier], name, ticket->charge);
+                              capacity_of(batch, tier), name, ticket->charge);
     return batch_new_place(batch, tier, queue);
 }
 

@@ -85,9 +85,10 @@ def million_objects(start: Callable[..., Larder], count: int) -> Figures:
         rounds = [[_hit_rate(larder, url, size) for larder, size in sides] for _ in range(5)]
     figures["hits a CPU second"] = statistics.median(rates[1] for rates in rounds)
     figures["% of the rate with 1,000"] = statistics.median(100 * b / a for a, b in rounds)
-    began = time.monotonic()
+    began, seconds = time.monotonic(), _server(many).cpu_seconds()
     figures["purged"] = many.purge(prefix=url + "?3/")
     figures["purge, s"] = time.monotonic() - began
+    figures["purge, CPU s"] = _server(many).cpu_seconds() - seconds
     assert figures["purged"] == len(range(3, count, 10))
     assert max(value for name, value in figures.items() if name.startswith("heap")) <= 64
     return figures

@@ -63,7 +63,10 @@ def scan_past_hot_set(larder: Larder, origin: Warehouse, object_size: int) -> Fi
     hot = [origin.item(f"hot/{number}", object_size) for number in range(count // 10)]
     stock(larder, hot)
     stock(larder, hot)
-    _stock_together(larder, [origin.item(f"scan/{n}", object_size) for n in range(5 * count)])
+    # In parts, since bodies that still wait for the disk take room from everything else.
+    for part in range(10):
+        names = (f"scan/{part}/{number}" for number in range(count // 2 + 1))
+        _stock_together(larder, [origin.item(name, object_size) for name in names])
     kept = 100 * count_stored(larder, hot) / len(hot)
     assert kept >= 90, f"{kept}% of the hot set is left"
     return {"hot objects": len(hot), "kept, %": kept}

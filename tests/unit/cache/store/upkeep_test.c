@@ -46,6 +46,10 @@ TEST(a_scan_leaves_the_hot_objects_in_both_tiers) {
     static const uint64_t lengths[] = {8000, LARGE};
     rig_reopen(4 * MIB);
     for (size_t tier = 0; tier < COUNT_OF(lengths); tier++) {
+        /* A download that takes much of the room must not make the scan's objects count as huge. */
+        static char zeros[2 * MIB];
+        struct spool *download = spool_new(store, store_next_serial(store));
+        assert_true(spool_append(download, &(struct iovec){zeros, tier * 1500 * KIB}, 1));
         for (size_t i = 0; i < HOT; i++)
             put(url_of(i), lengths[tier]);
         for (size_t i = 0; i < HOT; i++)
@@ -56,6 +60,7 @@ TEST(a_scan_leaves_the_hot_objects_in_both_tiers) {
         for (size_t i = 0; i < HOT; i++)
             assert_true(served(url_of(i)));
         purge(SELECT_ALL, "");
+        spool_release(download);
     }
 }
 
