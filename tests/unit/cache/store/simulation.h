@@ -23,10 +23,12 @@ struct simulation {
 
 /* The numbers that are asked for must be below `range`. False if memory ran out. */
 static inline bool simulation_init(struct simulation *cache, size_t capacity, size_t range) {
-    *cache =
-        (struct simulation){.capacity = capacity, .objects = calloc(range, sizeof *cache->objects)};
-    list_init(&cache->queues[S3FIFO_SMALL]);
-    list_init(&cache->queues[S3FIFO_MAIN]);
+    cache->policy = (struct s3fifo){0};
+    cache->load = (struct s3fifo_load){0};
+    for (size_t queue = 0; queue < S3FIFO_QUEUES; queue++)
+        list_init(&cache->queues[queue]);
+    cache->capacity = capacity;
+    cache->objects = calloc(range, sizeof *cache->objects);
     return cache->objects != NULL;
 }
 

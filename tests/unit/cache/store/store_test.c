@@ -38,7 +38,7 @@ TEST(an_earlier_fetch_does_not_replace_a_later_one) {
 static bool head_is(const char *url, const char *head) {
     struct entry_copy *found;
     assert_int_equal(find(&main_seat, url, (struct variant){0}, &found), STORE_FOUND);
-    bool same = span_equal(found->entry.head, span_of(head));
+    bool same = found && span_equal(found->entry.head, span_of(head));
     free(found);
     return same;
 }

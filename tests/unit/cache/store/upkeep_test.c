@@ -43,13 +43,13 @@ TEST(the_size_holds_from_small_objects_to_large_ones_and_back) {
 
 TEST(a_scan_leaves_the_hot_objects_in_both_tiers) {
     enum { HOT = 10 };
-    static const uint64_t lengths[] = {8000, LARGE};
+    static const uint64_t lengths[] = {LARGE, 8000};
     rig_reopen(4 * MIB);
     for (size_t tier = 0; tier < COUNT_OF(lengths); tier++) {
         /* A download that takes much of the room must not make the scan's objects count as huge. */
-        static char zeros[2 * MIB];
+        static char zeros[1700 * KIB];
         struct spool *download = spool_new(store, store_next_serial(store));
-        assert_true(spool_append(download, &(struct iovec){zeros, tier * 1500 * KIB}, 1));
+        assert_true(spool_append(download, &(struct iovec){zeros, tier ? 1 : sizeof zeros}, 1));
         for (size_t i = 0; i < HOT; i++)
             put(url_of(i), lengths[tier]);
         for (size_t i = 0; i < HOT; i++)
