@@ -664,6 +664,7 @@ durability: larder$(EXEEXT) tests/durability/replay$(EXEEXT)
 
 soak: larder$(EXEEXT)
 	LARDER=$(abs_builddir)/larder$(EXEEXT) $(PYTHON) $(srcdir)/tests/soak $(SOAK)
+
 # A Larder whose allocations fail on request. "make allocation" tries every one of them.
 
 EXTRA_PROGRAMS += tests/allocation/larder
