@@ -164,7 +164,8 @@ static void erase_small_body(struct batch *batch, struct record_key *key) {
     if (batch->error || !batch_check(batch, database_move(batch->entries, MDB_SET, &found, &body)))
         return;
     deduct(&batch->ledger.totals.body_bytes, body.length);
-    batch_check(batch, mdb_cursor_del(batch->entries, 0));
+    if (batch_check(batch, database_check_deletable(&batch->store->database, body)))
+        batch_check(batch, mdb_cursor_del(batch->entries, 0));
 }
 
 void batch_erase_body(struct batch *batch, const struct ticket *ticket) {
@@ -186,7 +187,10 @@ void batch_erase_ticket(struct batch *batch, const struct ticket *ticket) {
 void batch_erase_records(struct batch *batch, struct span key) {
     MDB_dbi entries = batch->store->database.entries;
     struct record_key copy;
+    struct span record;
     key = record_key_copy(&copy, key);
+    if (get(batch, entries, key, &record))
+        batch_check(batch, database_check_deletable(&batch->store->database, record));
     if (!erase(batch, entries, key))
         batch_check(batch, MDB_CORRUPTED); /* it was seen, yet a search does not lead to it */
     if (record_key_is_head(key)) {

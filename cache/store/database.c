@@ -264,6 +264,16 @@ int database_read(struct database *database, MDB_dbi table,
     return error;
 }
 
+/* A record of more than half a page has pages of its own, and in LMDB 0.9 their count is in the
+ * four bytes before it. LMDB would list billions of pages as free, in as many gigabytes of memory.
+ */
+int database_check_deletable(const struct database *database, struct span record) {
+    uint32_t pages = 0;
+    if (record.length > database->page_size / 2)
+        memcpy(&pages, record.data - sizeof pages, sizeof pages);
+    return pages <= RECORD_LIMIT / database->page_size + 1 ? 0 : MDB_CORRUPTED;
+}
+
 int database_seek_ticket(MDB_cursor *queue, uint64_t place, struct ticket *ticket) {
     uint64_t number;
     struct span key = database_number_key(place, &number), record;

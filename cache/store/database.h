@@ -85,6 +85,9 @@ static inline struct span database_number_key(uint64_t number, uint64_t *storage
     return (struct span){(const char *)storage, sizeof *storage};
 }
 
+/* 0 or MDB_CORRUPTED. Due before a record that LMDB has just given is deleted. */
+int database_check_deletable(const struct database *database, struct span record);
+
 /* The first ticket at `place` or after it; MDB_NOTFOUND if there is none. */
 int database_seek_ticket(MDB_cursor *queue, uint64_t place, struct ticket *ticket);
 

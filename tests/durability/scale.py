@@ -90,7 +90,7 @@ def million_objects(start: Callable[..., Larder], count: int) -> Figures:
     figures["purge, s"] = time.monotonic() - began
     figures["purge, CPU s"] = _server(many).cpu_seconds() - seconds
     assert figures["purged"] == len(range(3, count, 10))
-    assert max(value for name, value in figures.items() if name.startswith("heap")) <= 64
+    assert all(value <= 64 for name, value in figures.items() if name.startswith("heap")), figures
     return figures
 
 

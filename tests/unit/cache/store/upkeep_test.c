@@ -169,6 +169,19 @@ TEST(a_damaged_record_is_dropped_and_can_be_stored_again) {
     assert_int_equal(served("http://a.test/head"), again);
 }
 
+TEST(a_damaged_count_of_pages_is_not_believed) {
+    struct entry entry = new_entry(url_of(0), 5000);
+    assert_true(put_entry(&entry));
+    rig_close();
+    char *body = make_body(&entry), before_body[9] = {0}; /* the count's top byte, and the body */
+    memcpy(before_body + 1, body, 8);
+    free(body);
+    damage_database_at((struct span){before_body, sizeof before_body});
+    rig_open(32 * MIB);
+    purge(SELECT_ALL, "");
+    assert_true(!served(url_of(0)) && access(path_of(FOLDER_DAMAGE_MARKER), F_OK) == 0);
+}
+
 TEST(a_damaged_or_cut_or_missing_or_swapped_file_drops_its_entry) {
     enum { COUNT = 5, LENGTH = 2 * MIB + 100 };
     uint64_t serials[COUNT];
@@ -243,6 +256,7 @@ int main(void) {
         RIG_TEST(identity_and_clock_go_on_and_orphans_are_swept),
         RIG_TEST(a_folder_in_use_or_of_another_format_is_refused),
         RIG_TEST(a_damaged_record_is_dropped_and_can_be_stored_again),
+        RIG_TEST(a_damaged_count_of_pages_is_not_believed),
         RIG_TEST(a_damaged_or_cut_or_missing_or_swapped_file_drops_its_entry),
         RIG_TEST(a_damaged_database_is_set_aside_and_its_files_are_swept),
         RIG_TEST(a_disk_that_refuses_costs_only_storing_and_storing_resumes),
