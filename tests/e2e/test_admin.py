@@ -119,3 +119,14 @@ def test_bytes_that_are_not_utf_8_do_not_break_the_json(larder, origin):
     larder.settle(objects=1)
     assert len(larder.api("objects")["objects"]) == 1
     assert larder.admin("/api/explain?url=" + origin.url("/%FF%22%5C")).json["stored"]
+
+
+@pytest.mark.parametrize("method, target, complaint", [
+    ("POST", "/api/purge?url=http://a.test/?b=1&c=2", "%26"),
+    ("POST", "/api/purge?host=a.test:8000", "port"),
+    ("PURGE", "/page", "whole URL"),
+    ("GET", "/api/objects?after=nonsense", "next"),
+])
+def test_a_wrong_call_is_told_what_is_wrong(larder, method, target, complaint):
+    response = larder.admin(target, method)
+    assert response.status == 400 and complaint in response.json["error"]

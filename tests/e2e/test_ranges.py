@@ -192,3 +192,16 @@ def test_a_reloaded_range_spares_the_copy_only_if_it_is_a_part_of_it(larder, ori
     larder.get(url)
     larder.get(url, range="bytes=0-9", cache_control="no-cache")
     assert (larder.get(url).outcome == "hit") == is_kept
+
+
+def test_ranges_far_ahead_of_a_whole_fetch_start_no_second_one(start, origin, gate):
+    larder, size = start(threads=1), 20_000_000
+    part = fresh(b"x" * 2_000_000, 206, content_range=f"bytes 18000000-19999999/{size}")
+    whole = fresh(b"x" * size).interrupted(gate)
+    url = origin.serve(lambda request: part if request["Range"] else whole)
+    for _ in range(4):
+        assert larder.get(url, range="bytes=18000000-").status == 206
+        gate.reached()
+    gate.open()
+    larder.settle(objects=1, fills=0)
+    assert sum(not request["Range"] for request in origin.requests) == 1

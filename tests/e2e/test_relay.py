@@ -168,3 +168,31 @@ def test_ipv6_on_both_sides(start):
         outcomes = [larder.connect(address).get(url).outcome for address in larder.addresses]
         assert outcomes == ["uri-miss", "hit"]
         assert origin.requests[0]["Host"] == f"[::1]:{origin.port}"
+
+
+@pytest.mark.parametrize("earlier, seen", [(None, "127.0.0.1"),
+                                           (["10.0.0.1", "a, b"], "10.0.0.1, a, b, 127.0.0.1")])
+def test_the_clients_address_is_passed_on_when_a_setting_asks(start, origin, earlier, seen):
+    start(forwarded_for="yes").get(origin.serve(Reply()), x_forwarded_for=earlier)
+    assert origin.saw(1).lines("X-Forwarded-For") == [seen]
+
+
+def test_an_origin_cannot_ask_for_the_proxys_login(larder, origin):
+    response = larder.get(origin.serve(Reply(status=407, proxy_authenticate='Basic realm="x"')))
+    assert response.status == 502 and "Proxy-Authenticate" not in response
+
+
+def test_interim_responses_without_end_are_a_bad_response(larder, origin):
+    url = origin.serve([b"HTTP/1.1 102 Processing\r\n\r\n" * 1001, Reply()])
+    assert larder.get(url, version="1.0").status == 502
+
+
+@pytest.mark.parametrize("size", [60_000, 20_000_000], ids=["map", "file"])
+def test_a_client_that_stops_reading_hits_is_dropped(start, origin, size):
+    larder = start(transfer_timeout="1s")
+    url = origin.serve(Reply(b"x" * size, cache_control="max-age=3600"))
+    larder.get(url)
+    larder.settle(objects=1, connections=0)
+    client = larder.connect(window=4096)
+    client.send(client.encode(url) * (20_000_000 // size))
+    larder.settle(slow_readers=1, connections=0)

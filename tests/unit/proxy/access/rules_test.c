@@ -85,10 +85,22 @@ TEST(an_exemption_beats_all_but_larders_own_ports) {
     address_list_free(exempt);
 }
 
+TEST(a_port_that_is_open_on_every_address_is_larders_own_on_each) {
+    static const char *const wildcards[] = {"0.0.0.0:3128", "[::]:3128"};
+    for (size_t i = 0; i < COUNT_OF(wildcards); i++) {
+        struct address own = address_of(wildcards[i]);
+        struct access_rules rules = {.own = &own, .own_count = 1};
+        assert_false(allows(&rules, "127.0.0.1", "127.0.0.1:3128", NULL));
+        assert_false(allows(&rules, "127.0.0.1", "127.9.8.7:3128", NULL));
+        assert_true(allows(&rules, "127.0.0.1", "127.9.8.7:3127", NULL));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(built_in_refusals_cover_their_ranges_and_no_more),
         cmocka_unit_test(an_exemption_beats_all_but_larders_own_ports),
+        cmocka_unit_test(a_port_that_is_open_on_every_address_is_larders_own_on_each),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
