@@ -9,7 +9,10 @@ ARFLAGS = cr
 
 bin_PROGRAMS = larder
 larder_SOURCES = proxy/main.c
-larder_LDADD = liblarder.a
+larder_# Those that start threads, which CI also runs under TSan.
+threaded_tests = $(filter tests/unit/cache/% tests/unit/core/% tests/unit/dns/% tests/unit/proxy/%,$(unit_tests))
+
+LDADD = liblarder.a
 
 # The tarball takes these folders whole, less what .gitignore names. "tests/lint/run tarball" checks
 # that it lacks no tracked file.

@@ -46,8 +46,12 @@ static void count_dropped(struct logger *logger, struct span lines) {
     logger_count_dropped(logger, count);
 }
 
+/* Cancelling skips the returns at which ASan clears a frame's marks, and it then trips over them.
+ */
+#define UNWOUND_BY_CANCELLING __attribute__((no_sanitize_address))
+
 /* The only place where the thread can be cancelled. */
-static ssize_t write_patiently(int fd, const char *data, size_t length) {
+UNWOUND_BY_CANCELLING static ssize_t write_patiently(int fd, const char *data, size_t length) {
     pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
     ssize_t written;
     while ((written = write(fd, data, length)) < 0 && (errno == EINTR || errno == EAGAIN))
@@ -56,7 +60,7 @@ static ssize_t write_patiently(int fd, const char *data, size_t length) {
     return written;
 }
 
-static void write_out(struct logger *logger) {
+UNWOUND_BY_CANCELLING static void write_out(struct logger *logger) {
     struct span text = buffer_span(&logger->writing);
     for (ssize_t written;
          text.length && (written = write_patiently(logger->fd, text.data, text.length)) > 0;)
@@ -87,7 +91,7 @@ static bool take_queued(struct logger *logger) {
     return !finished;
 }
 
-static void *run(void *argument) {
+UNWOUND_BY_CANCELLING static void *run(void *argument) {
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
     while (take_queued(argument))
         write_out(argument);
