@@ -28,6 +28,7 @@ EXTRA_DIST = \
 	LICENSE \
 	autogen.sh \
 	conf/larder.conf \
+	docs/performance.md \
 	docs/storage.md \
 	quickstart \
 	tests/durability/__main__.py \
