@@ -9,10 +9,7 @@ ARFLAGS = cr
 
 bin_PROGRAMS = larder
 larder_SOURCES = proxy/main.c
-larder_# Those that start threads, which CI also runs under TSan.
-threaded_tests = $(filter tests/unit/cache/% tests/unit/core/% tests/unit/dns/% tests/unit/proxy/%,$(unit_tests))
-
-LDADD = liblarder.a
+larder_LDADD = liblarder.a
 
 # The tarball takes these folders whole, less what .gitignore names. "tests/lint/run tarball" checks
 # that it lacks no tracked file.
@@ -596,6 +593,9 @@ unit_tests = \
 	tests/unit/proxy/access/rules_test \
 	tests/unit/proxy/tls/authority_test \
 	$(END)
+
+# Those that start threads, which CI also runs under TSan.
+threaded_tests = $(filter tests/unit/cache/% tests/unit/core/% tests/unit/dns/% tests/unit/proxy/%,$(unit_tests))
 
 # Only a fuzz target, having no main() of its own, takes anything from libreplay.a.
 LDADD = tests/fuzz/libreplay.a liblarder.a $(CMOCKA_LIBS)
