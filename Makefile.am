@@ -99,7 +99,6 @@ liblarder_a_SOURCES += \
 	cache/store/body_file.h \
 	cache/store/change.c \
 	cache/store/change.h \
-	cache/store/checksum.h \
 	cache/store/database.c \
 	cache/store/database.h \
 	cache/store/drop.c \

@@ -54,10 +54,18 @@ struct lookup {
     struct head_record head;
 };
 
+/* Checking a record would otherwise wait for its lines one after another. */
+static void prefetch(struct span record) {
+    for (size_t at = 0; at < MIN(record.length, 2 * KIB); at += 64)
+        __builtin_prefetch(record.data + at);
+}
+
 static bool move(struct lookup *lookup, MDB_cursor_op how) {
     int error = database_move(lookup->reader->entries, how, &lookup->key, &lookup->record);
     if (error)
         database_note_error(&lookup->reader->store->database, error);
+    else
+        prefetch(lookup->record);
     return !error;
 }
 

@@ -3,9 +3,10 @@
 #define CACHE_STORE_SPOOL_PARTS_H
 
 #include "cache/store/block.h"
-#include "cache/store/checksum.h"
+
 #include "cache/store/spool.h"
 #include "core/buffer.h"
+#include <xxhash.h>
 
 enum spool_stage {
     SPOOL_GROWING,

@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+#include <xxhash.h>
 
-#include "cache/store/checksum.h"
 #include "cache/store/fault.h"
 #include "cache/store/sweep.h"
 #include "cache/store/writer.h"

@@ -27,12 +27,15 @@ def _arguments() -> argparse.Namespace:
                         help=f"{', '.join(PARTS)} or all (default: hit-1k memory)")
     parser.add_argument("--proxies", metavar="LIST", type=lambda text: text.split(","),
                         default=["larder", "nginx", "floor"],
-                        help=f"{','.join(PROXIES)} or all (default: larder,nginx,floor)")
+                        help=f"{','.join(PROXIES)}, all, or rivals for those that are best at "
+                             "each workload (default: larder,nginx,floor)")
     parser.add_argument("--rounds", type=int, default=5, help="runs of each proxy (default: 5)")
     parser.add_argument("--seconds", type=int, default=5, help="length of a run (default: 5)")
     parser.add_argument("--chart", type=pathlib.Path, help="draw the ratios in this SVG file")
     arguments = parser.parse_args()
     for chosen, known in (arguments.parts, PARTS), (arguments.proxies, list(PROXIES)):
+        if chosen is arguments.proxies and chosen == ["rivals"]:
+            continue
         chosen[:] = known if "all" in chosen else dict.fromkeys(chosen)
         if unknown := set(chosen) - set(known):
             parser.error(f"{', '.join(sorted(unknown))}: choose from {', '.join(known)}")
@@ -58,8 +61,10 @@ def main() -> int:
         elif part in COSTS:
             COSTS[part](arguments.rounds, arguments.seconds)
         else:
-            passed, standing = speed.compare(WORKLOADS[part], arguments.proxies,
-                                             arguments.rounds, arguments.seconds)
+            workload, names = WORKLOADS[part], arguments.proxies
+            if names == ["rivals"]:
+                names = ["larder", *workload.rivals, "floor"]
+            passed, standing = speed.compare(workload, names, arguments.rounds, arguments.seconds)
             sound &= passed
             standings += [standing] if standing else []
         sys.stdout.flush()

@@ -29,6 +29,7 @@ class Workload:
     target: float  # Larder's rate over the best peer's
     keep_alive: bool = True
     way: Way = Way.PLAIN
+    rivals: tuple[str, ...] = ("nginx",)  # the peers that are best at it, for a shorter run
 
     def path(self, number: int) -> str:
         folder = "uncacheable" if self.kind is Kind.UNCACHEABLE else "cacheable"
@@ -41,11 +42,12 @@ WORKLOADS = {
     "hit-10m": Workload("10 MiB hits", Kind.HIT, 10 * MIB, 8, 8, 1.0),
     "pass-1k": Workload("1 KiB uncacheable", Kind.UNCACHEABLE, KIB, 1000, 64, 1.3),
     "pass-10m": Workload("10 MiB uncacheable", Kind.UNCACHEABLE, 10 * MIB, 8, 8, 2.0),
-    "miss-16k": Workload("16 KiB misses, counting those stored", Kind.MISS, 16 * KIB, 100, 64, 1.5),
+    "miss-16k": Workload("16 KiB misses, counting those stored", Kind.MISS, 16 * KIB, 100, 64, 1.5,
+                         rivals=("nginx", "trafficserver")),
     "tunnel-10m": Workload("10 MiB through a tunnel", Kind.UNCACHEABLE, 10 * MIB, 8, 8, 2.0,
-                           way=Way.TUNNEL),
+                           way=Way.TUNNEL, rivals=("squid", "trafficserver")),
     "close-1k": Workload("1 KiB hits, a new connection each", Kind.HIT, KIB, 1000, 64, 1.1,
                          keep_alive=False),
     "https-1k": Workload("1 KiB intercepted HTTPS hits", Kind.HIT, KIB, 1000, 64, 3.0,
-                         way=Way.INTERCEPTED),
+                         way=Way.INTERCEPTED, rivals=("squid",)),
 }
