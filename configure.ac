@@ -45,7 +45,7 @@ AS_CASE([$enable_sanitizer],
   [address], [MODE_CFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all"],
   [thread], [MODE_CFLAGS=-fsanitize=thread],
   [AC_MSG_ERROR([--enable-sanitizer takes address or thread, not "$enable_sanitizer"])])
-: "${CFLAGS=${default_cflags:--Og -g1 -fno-omit-frame-pointer}}"
+: "${CFLAGS=${default_cflags:--O1 -g1 -fno-omit-frame-pointer}}"
 
 WARNING_CFLAGS="-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat-security -Wvla"
 AS_IF([test "$enable_werror" = yes], [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"])
