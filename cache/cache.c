@@ -1,6 +1,10 @@
 #include "cache/cache.h"
 
+#include <malloc.h>
+
 #include "core/log.h"
+
+#define TRIM_AFTER 1000 /* objects stored */
 
 bool cache_open(struct cache *cache, const struct store_options *options) {
     *cache = (struct cache){.store = store_open(options)};
@@ -13,7 +17,21 @@ bool cache_open(struct cache *cache, const struct store_options *options) {
     return cache->removals != NULL;
 }
 
+/* Fills that queued for the disk leave free memory scattered in the allocator, which keeps it. It
+ * is given back once storing has slowed down. */
+static void trim_heap(struct cache *cache) {
+    struct store_figures figures;
+    store_figures(cache->store, &figures);
+    if (figures.stored - cache->stored_when_tended < TRIM_AFTER &&
+        figures.stored - cache->stored_when_trimmed >= TRIM_AFTER) {
+        malloc_trim(0);
+        cache->stored_when_trimmed = figures.stored;
+    }
+    cache->stored_when_tended = figures.stored;
+}
+
 void cache_tend(struct cache *cache) {
+    trim_heap(cache);
     removals_retry(cache->removals);
 }
 

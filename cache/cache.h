@@ -12,6 +12,7 @@ struct cache {
     struct registry *registry;
     struct removals *removals;
     atomic_size_t waiting; /* requests that wait for the head of another's fetch */
+    uint64_t stored_when_tended, stored_when_trimmed; /* the main thread's */
 };
 
 /* These four are for the main thread. Opening logs why if it fails; cache_close is then still due.

@@ -76,7 +76,7 @@ def million_objects(start: Callable[..., Larder], count: int) -> Figures:
 
         for larder, size in sides:
             _load_until(larder, url, size, "objects")
-        time.sleep(3)
+        time.sleep(12)  # Larder gives free memory back within ten seconds of a burst
         figures = {"objects": count, "heap an object once stored, B": heap_per_object()}
         for larder, size in sides:
             figures["start to first hit, s"] = _restart(larder, url + "?9/999")
