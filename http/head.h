@@ -34,7 +34,8 @@ struct http_head {
     struct span reason;
 
     bool is_1_0;
-    bool persistent; /* the connection may carry another message */
+    bool persistent;   /* the connection may carry another message */
+    bool is_irregular; /* a response that broke the rules, and is passed on but never stored */
     enum http_framing framing;
     uint64_t content_length; /* as declared, even with no body, or HTTP_UNKNOWN_LENGTH */
 

@@ -15,6 +15,7 @@ struct url {
     struct address address; /* of no family unless the host is an address; with the port */
     uint16_t port;
     bool secure;
+    bool had_userinfo; /* a name or a password before the host, which is in none of the spans */
 };
 
 /* Each of these replaces the content of `storage`, and returns NULL or what is wrong, as a phrase

@@ -16,6 +16,7 @@ struct upstream {
     struct pipe_pool pipes;
     struct list loose_fetches; /* those that no request is driving */
     struct counter refused_lookups;
+    struct counter bytes_from_origins; /* and from parents, whoever asked */
     /* Closes idle connections, when descriptors have run out. False if there were none. */
     bool (*shed)(struct upstream *upstream);
 };
