@@ -132,12 +132,12 @@ const struct setting setting_table[] = {
     {TIMEOUT("origin-idle-timeout", origin_idle_timeout, "1m"),
      .help = "How long an unused connection to an origin is kept for the next request."},
     {TIMEOUT("collapse-timeout", collapse_timeout, "10s"),
-     .help = "How long a request waits on another client's fetch of the same URL before it goes "
-             "to the origin itself."},
-    {ROW("unattended-fill-timeout", time, unattended_fill_timeout), .preset = "5m",
+     .help = "How long requests wait on another client's fetch of the same URL before they go to "
+             "the origin themselves. It counts from the start of that fetch."},
+    {ROW("unattended-fill-timeout", time, unattended_fill_timeout), .preset = "3s",
      .most = LONGEST_WAIT,
-     .help = "How long a download goes on into the cache after its last client has left. 0 "
-             "stops it at once."},
+     .help = "How long a download goes on into the cache after its last client has left. It also "
+             "covers a fetch that still awaits the head of its response. 0 stops it at once."},
     {ROW("drain-timeout", time, drain_timeout), .preset = "30s", .most = LONGEST_WAIT,
      .help = "How long requests in progress may go on after SIGTERM. 0 ends them at once."},
 };
