@@ -19,7 +19,7 @@ def larder(start, origin):
 
 
 def results(larder, count):
-    return [line.result.replace("MEM_", "") for line in larder.log(count)]
+    return [line.result for line in larder.log(count)]
 
 
 def test_a_miss_and_a_hit_have_squids_ten_fields(larder, origin):
@@ -31,7 +31,7 @@ def test_a_miss_and_a_hit_have_squids_ten_fields(larder, origin):
     miss, hit = larder.log(2)
     assert miss[2:] == ("127.0.0.9", "TCP_MISS/200", sizes[0], "GET", url, "-",
                         "HIER_DIRECT/127.0.0.1", "text/plain")
-    assert hit.result in ("TCP_HIT/200", "TCP_MEM_HIT/200")
+    assert hit.result == "TCP_HIT/200"
     assert (hit.bytes, hit.hierarchy, hit.type) == (sizes[1], "HIER_NONE/-", "text/plain")
     assert abs(float(miss.time) - time.time()) < 60
     assert re.match(r"\d{10}\.\d{3} [ \d]{5}\d 127", larder.settings["access_log"].read_text())
@@ -43,10 +43,9 @@ def test_validation_has_squids_codes(larder, origin):
         larder.get(url)
     larder.get(url, if_none_match='"two"')
     larder.get(url, cache_control="no-cache")
-    *first, conditional, reload = results(larder, 5)
-    assert first == ["TCP_MISS/200", "TCP_REFRESH_UNMODIFIED/200", "TCP_REFRESH_MODIFIED/200"]
-    assert conditional in ("TCP_IMS_HIT/304", "TCP_INM_HIT/304")
-    assert reload in ("TCP_CLIENT_REFRESH_MISS/200", "TCP_REFRESH_MODIFIED/200")
+    assert results(larder, 5) == [
+        "TCP_MISS/200", "TCP_REFRESH_UNMODIFIED/200", "TCP_REFRESH_MODIFIED/200",
+        "TCP_IMS_HIT/304", "TCP_CLIENT_REFRESH_MISS/200"]
 
 
 def test_a_tunnel_is_logged_when_it_ends(larder, origin):

@@ -37,8 +37,8 @@ def test_mistakes_get_an_error_in_json(larder):
 
 
 def test_it_is_not_a_proxy(larder, origin):
-    assert larder.admin(origin.serve(Reply())).status >= 400
-    assert larder.admin(origin.authority, "CONNECT").status >= 400
+    assert larder.admin(origin.serve(Reply())).status == 400
+    assert larder.admin(origin.authority, "CONNECT").status == 400
     assert not origin.connections
 
 
@@ -71,7 +71,7 @@ def test_a_token_guards_everything_but_health(guarded, origin):
     for credentials in None, "Bearer", f"Bearer {TOKEN[:-1]}", f"Bearer {TOKEN}x", f"Basic {TOKEN}":
         for request in ["/api/stats"], ["/api/purge?all=true", "POST"]:
             assert_error(guarded.admin(*request, authorization=credentials), 401)
-    assert guarded.admin(url, "PURGE").status in (401, 403)
+    assert guarded.admin(url, "PURGE").status == 401
     assert guarded.admin("/api/stats")["WWW-Authenticate"].startswith("Bearer")
     assert guarded.admin("/healthz").status == 200
     assert guarded.get(url).outcome == "hit"

@@ -1,13 +1,13 @@
 """Each failure says what failed: in its status, in Proxy-Status and in a sentence."""
 
-import contextlib
 import itertools
 import re
 import select
 
 import pytest
 
-from harness import Reply, Truncated, black_hole, cases, chunk, eventually, fresh, hang_up, reset
+from harness import (Authority, Origin, Reply, Truncated, black_hole, cases, chunk, eventually,
+                     fresh, hang_up, reset)
 
 SHORT = "1s"
 
@@ -34,11 +34,12 @@ def test_a_refused_connection(start, origin):
     assert_error(larder.get(origin.authority, "CONNECT"), 502, "connection_refused", "refused")
 
 
-@cases("answer", closes=hang_up, resets=reset, half_a_head=[b"HTTP/1.1 200 OK\r\nX-", hang_up])
-def test_an_origin_that_hangs_up(larder, origin, answer):
-    response = larder.get(origin.serve(answer))
-    assert response.status == 502
-    assert response.error in ("connection_terminated", "http_response_incomplete")
+@cases("answer, error, words",
+       closes=(hang_up, "connection_terminated", "without answering"),
+       resets=(reset, "connection_terminated", "without answering"),
+       half_a_head=([b"HTTP/1.1 200 OK\r\nX-", hang_up], "http_response_incomplete", "broke off"))
+def test_an_origin_that_hangs_up(larder, origin, answer, error, words):
+    assert_error(larder.get(origin.serve(answer)), 502, error, words)
 
 
 def test_the_origins_own_error_is_relayed_as_it_is(larder, origin):
@@ -47,11 +48,16 @@ def test_the_origins_own_error_is_relayed_as_it_is(larder, origin):
     assert response.error is None
 
 
-def test_an_error_page_keeps_the_url_as_text(larder, origin):
-    url = origin.url("/<script>alert(1)</script>", host="nowhere.test")
-    response = larder.get(url, accept="text/html")
-    assert response.status == 502
-    assert response["Content-Type"].startswith("text/plain") or "<script>" not in response.text
+@cases("accept, content_type, shown",
+       page=("text/html", "text/html", "&#60;img src=x onerror=alert(1)&#62;&#38;amp;"),
+       plain=("*/*", "text/plain", "<img src=x onerror=alert(1)>&amp;"))
+def test_an_error_keeps_a_strangers_markup_as_text(larder, tmp_path, accept, content_type, shown):
+    """The origin chooses the name of its certificate's issuer, and the error quotes that name."""
+    issuer = Authority(tmp_path, "<img src=x onerror=alert(1)>&amp;")
+    with Origin(tls=issuer.server()) as origin:
+        response = larder.get(origin.url(host="origin.test"), accept=accept)
+    assert_error(response, 502, "tls_certificate_error", re.escape(f"/CN={shown} is missing"))
+    assert response["Content-Type"] == f"{content_type}; charset=utf-8"
 
 
 def test_an_error_for_head_has_no_body(larder, origin):
@@ -89,7 +95,7 @@ def test_an_idle_client_is_dropped(start, origin):
     silent, finished = larder.connect(), larder.ask(origin.serve(Reply()))
     finished.response()
     assert finished.is_closed()
-    assert silent.read_to_end()[:12] in (b"", b"HTTP/1.1 408")
+    assert silent.read_to_end() == b""
 
 
 def test_a_name_server_that_does_not_answer(start, origin, dns):
@@ -124,8 +130,7 @@ def test_an_upload_that_stalls(start, origin):
     client = larder.ask(origin.serve(Reply()), "PUT", b"ha", content_length=4)
     origin.saw(1)
     eventually(lambda: origin.connections[0].ended)
-    with contextlib.suppress(Truncated):  # a hang-up will do
-        assert client.response().status == 408
+    assert client.response().status == 408
 
 
 def test_a_client_that_stops_reading(start, origin):

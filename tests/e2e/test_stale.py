@@ -95,7 +95,7 @@ def test_never_against_the_origins_word(larder, origin):
         larder.get(url)
     origin.go_down()
     for url in urls:
-        assert larder.get(url).status in (502, 504)
+        assert larder.get(url).status == 504
 
 
 def test_never_for_longer_than_the_setting(start, origin):
