@@ -121,6 +121,10 @@ enum step tls_greeting_advance(struct tls_greeting *greeting, struct failure *fa
     enum io outcome = tls_session_shake_hands(session, greeting);
     if (outcome == IO_WAIT)
         return STEP_WAIT;
+    /* Some origins renegotiate for certain paths. It is safe with RFC 5746, and the certificate is
+     * verified as it was the first time. */
+    if (outcome == IO_DONE && SSL_get_secure_renegotiation_support(session->ssl))
+        SSL_clear_options(session->ssl, SSL_OP_NO_RENEGOTIATION);
     if (outcome != IO_DONE && session->error)
         failure_describe(failure, CAUSE_TLS_FAILED, "%s", tls_session_problem(session));
     else if (outcome != IO_DONE)

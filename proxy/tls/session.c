@@ -109,8 +109,16 @@ static bool note_pending(struct tls_session *session) {
     return true;
 }
 
-static enum io tls_read(struct stream *stream, char *room, size_t size, size_t *count) {
-    struct tls_session *session = stream->session;
+/* Reading can provoke records that the peer then waits for: a flight of a renegotiation, or the
+ * alert that declines one. No write may be coming to take them along. */
+static void send_answers(struct tls_session *session, size_t unsent_before) {
+    session->owes_answer |= buffer_length(&session->unsent) > unsent_before;
+    if (session->owes_answer)
+        session->owes_answer = send_records(session, false) == IO_WAIT;
+}
+
+static enum io read_content(struct tls_session *session, char *room, size_t size, size_t *count) {
+    const struct stream *stream = session->stream;
     *count = 0;
     if (session->ending != IO_DONE || !stream->readable)
         return session->ending == IO_DONE ? IO_WAIT : session->ending;
@@ -126,6 +134,31 @@ static enum io tls_read(struct stream *stream, char *room, size_t size, size_t *
         has_more = outcome != IO_WAIT && note_pending(session) && outcome == IO_DONE;
     }
     return *count ? IO_DONE : outcome;
+}
+
+static enum io tls_read(struct stream *stream, char *room, size_t size, size_t *count) {
+    struct tls_session *session = stream->session;
+    size_t unsent_before = buffer_length(&session->unsent);
+    bool was_renegotiating = SSL_renegotiate_pending(session->ssl);
+    enum io outcome = read_content(session, room, size, count);
+    send_answers(session, unsent_before);
+    /* A write may be waiting for this, and no event on the socket will say so. */
+    if (was_renegotiating && !SSL_renegotiate_pending(session->ssl) && stream->task)
+        reactor_schedule(stream->reactor, stream->task);
+    return outcome;
+}
+
+/* SSL_write would do this itself, but it fails if content comes amid the handshake. A peek leaves
+ * such content for the next read. */
+static enum io finish_renegotiation(struct tls_session *session) {
+    ERR_clear_error();
+    size_t unsent_before = buffer_length(&session->unsent), length;
+    if (SSL_peek_ex(session->ssl, &(char){0}, 1, &length) || outcome_of(session, 0) != IO_WAIT)
+        note_pending(session);
+    send_answers(session, unsent_before);
+    if (session->ending != IO_DONE)
+        return IO_FAILED;
+    return SSL_renegotiate_pending(session->ssl) ? IO_WAIT : IO_DONE;
 }
 
 /* The content of the next record, from `offset` in the parts: in place, or gathered in `room`. */
@@ -147,6 +180,8 @@ static enum io tls_write(struct stream *stream, const struct iovec *parts, int p
     struct tls_session *session = stream->session;
     *count = 0;
     enum io outcome = session->ending == IO_FAILED ? IO_FAILED : send_records(session, true);
+    if (outcome == IO_DONE && SSL_renegotiate_pending(session->ssl))
+        outcome = finish_renegotiation(session);
     if (outcome != IO_DONE)
         return outcome;
     size_t total = 0, written;

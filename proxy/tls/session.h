@@ -17,6 +17,7 @@ struct tls_session {
     size_t early_used;
     void *shaker;        /* for the callbacks: who is in tls_session_shake_hands, if anyone */
     bool is_tentative;   /* nothing is sent, and all that is read is kept in `early` */
+    bool owes_answer;    /* `unsent` has records that a read provoked */
     enum io ending;      /* IO_DONE until the input has ended or anything has failed */
     unsigned long error; /* OpenSSL's code for the failure, if it gave one */
 };

@@ -1,5 +1,6 @@
 """TLS towards origins, asked for with a whole https URL."""
 
+import itertools
 import socket
 import ssl
 import threading
@@ -8,6 +9,8 @@ import pytest
 
 from harness import (Authority, Origin, Reply, Truncated, fresh, hang_up, noise, run_larder,
                      self_signed, stale)
+from harness.origin import free_port
+from harness.tls import console
 
 
 def close_in_order(request):
@@ -105,6 +108,32 @@ def test_a_body_that_ends_with_the_connection_needs_close_notify(larder, secure)
         with pytest.raises(Truncated):
             larder.get(cut)
     assert len(secure.requests) == 3
+
+
+@pytest.mark.parametrize("order, flags", [(b"r\n", []), (b"R\n", ["-no_resumption_on_reneg"])],
+                         ids=["resumed", "in_full_and_asking_for_a_certificate"])
+def test_an_origin_may_renegotiate_at_any_point(larder, ca, tmp_path, order, flags):
+    def renegotiate():
+        server.type(order)
+        server.shows(b"read finished", next(handshakes))
+
+    leaf, port, handshakes = ca.issue(), free_port(), itertools.count(2)
+    with console(tmp_path, "s_server", "-accept", f"127.0.0.1:{port}", "-cert", leaf.certificate,
+                 "-key", leaf.key, *flags) as server:
+        server.shows(b"ACCEPT")
+        client = larder.ask(f"https://origin.test:{port}/", "PUT", b"first half,",
+                            content_length=23)
+        server.shows(b"first half,")
+        renegotiate()
+        client.send(b" second half")
+        server.shows(b" second half")
+        renegotiate()
+        server.type(b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nhe")
+        response = client.head()
+        assert response.first(2) == b"he"
+        renegotiate()
+        server.type(b"llo")
+        assert response.body == b"hello"
 
 
 def test_a_server_that_does_not_speak_tls_or_says_nothing(start):

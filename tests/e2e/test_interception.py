@@ -9,6 +9,7 @@ import pytest
 
 from harness import (Reply, Truncated, chromium, curl, echo, eventually, fresh, hang_up, inside,
                      noise, trusting)
+from harness.tls import console
 
 
 @pytest.fixture
@@ -96,6 +97,14 @@ def test_a_session_resumes_with_its_own_host_alone(larder, secure, version):
     for host, resumes in ("origin.test", True), ("www.origin.test", False):
         again = inside(larder, secure.port, host, context, session=first.socket.session)
         assert again.socket.session_reused == resumes
+
+
+def test_a_client_that_asks_to_renegotiate_is_told_no(larder, secure, tmp_path):
+    with console(tmp_path, "s_client", "-proxy", larder.authority,
+                 "-connect", f"origin.test:{secure.port}") as client:
+        client.shows(b"read finished")
+        client.type(b"R\n")
+        client.shows(b"alert read:warning:no renegotiation")
 
 
 def test_the_connect_target_is_the_only_origin_inside(larder, secure, origin):

@@ -5,15 +5,18 @@
         inside(larder, origin.port).get("/path")
 """
 
+import contextlib
 import ipaddress
 import pathlib
 import ssl
+import subprocess
 import tempfile
-from typing import Any
+from typing import Any, Iterator
 
 from .client import Client
 from .larder import Larder
-from .programs import openssl
+from .programs import locate, openssl, running
+from .waiting import eventually
 
 CA_EXTENSIONS = "basicConstraints=critical,CA:TRUE\nkeyUsage=critical,keyCertSign,cRLSign\n"
 EC_KEY = ("ec", "-pkeyopt", "ec_paramgen_curve:P-256")
@@ -96,3 +99,29 @@ def inside(larder: Larder, port: int, host: str = "origin.test",
                                         session=session, suppress_ragged_eofs=False)
     client.authority, client.method = authority, "GET"
     return client
+
+
+class Console:
+    """openssl s_server or s_client, which can renegotiate as Python's ssl cannot. It sends what is
+    typed, but takes a line of just "r" or "R" as an order to renegotiate."""
+
+    def __init__(self, process: subprocess.Popen[bytes], output: pathlib.Path) -> None:
+        self._process, self._output = process, output
+
+    def type(self, text: bytes) -> None:
+        assert self._process.stdin
+        self._process.stdin.write(text)
+        self._process.stdin.flush()
+
+    def shows(self, text: bytes, times: int = 1) -> None:
+        """Waits for content that it has received, or for a state of a handshake."""
+        eventually(lambda: self._output.read_bytes().count(text) >= times, f"{text!r} from openssl")
+
+
+@contextlib.contextmanager
+def console(folder: pathlib.Path, *arguments: object) -> Iterator[Console]:
+    """It speaks TLS 1.2, the last version with renegotiation."""
+    command = ["sh", "-c", 'exec "$@" >&2', "sh", locate("openssl"), *map(str, arguments),
+               "-tls1_2", "-state"]
+    with running(command, folder / "console.log", stdin=subprocess.PIPE) as process:
+        yield Console(process, folder / "console.log")
