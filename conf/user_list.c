@@ -69,7 +69,9 @@ static const char *classify(struct span hash, enum password_scheme *scheme) {
     } else {
         return "is not hashed with bcrypt, apr1, SHA-256, SHA-512 or {SHA}";
     }
-    return is_whole ? NULL : "has a hash that is damaged, or too costly to check";
+    return is_whole && hash.length <= USER_HASH_LIMIT
+               ? NULL
+               : "has a hash that is damaged, or too costly to check";
 }
 
 /* As for Apache, a third field is a remark. */

@@ -5,6 +5,7 @@
 #include "conf/faults.h"
 
 #define USER_NAME_LIMIT 255
+#define USER_HASH_LIMIT 383 /* the longest that libcrypt writes */
 
 enum password_scheme { PASSWORD_APR1, PASSWORD_SHA1, PASSWORD_CRYPT };
 

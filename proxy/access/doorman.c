@@ -1,124 +1,235 @@
 #include "proxy/access/doorman.h"
 
-#include <openssl/evp.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
-#include "core/hash.h"
-#include "proxy/access/password.h"
+#include "proxy/access/throttle.h"
+#include "proxy/access/verdict_cache.h"
 
-#define SLOT_COUNT 16384
-#define WAY_COUNT 3
+#define BUCKET_COUNT 256
 
-/* Each slot is one word, so that readers need no lock, and none holds a password. */
-struct doorman {
-    const struct user_list *users;
-    struct throttle *throttle;
-    EVP_MD *sha256;
-    uint8_t key[16];
-    /* Wrong passwords are kept apart, where they cannot push out right ones. A client that repeats
-     * one, as a program with an old password does, is not guessing, and costs its neighbours behind
-     * the same address nothing. */
-    _Atomic uint64_t admitted[SLOT_COUNT], refused[SLOT_COUNT];
+struct verifier {
+    struct verdict_cache verdicts;
+    struct throttle throttle;
+    /* Guards the buckets and each check's attempts. Only the workers' queue is locked under it. The
+     * limit of that queue bounds the checks, and the limit of connections bounds the attempts. */
+    pthread_mutex_t lock;
+    struct list buckets[BUCKET_COUNT];
 };
 
-/* A keyed digest of credentials and the present period, which is how a verdict expires. */
-struct mark {
-    uint64_t tag, places[WAY_COUNT];
+/* One password on its way through a worker. It has its own copy of the hash, and so holds no
+ * configuration. */
+struct check {
+    struct job job;
+    struct link link; /* in its bucket, for as long as it may be joined */
+    struct list attempts;
+    struct verifier *verifier;
+    struct verdict_key key;
+    struct credentials credentials;
+    struct address guesser; /* who pays if it is wrong; of no family if nobody does */
+    bool is_known;          /* false if the hash is a stand-in's */
+    enum password_scheme scheme;
+    char hash[USER_HASH_LIMIT + 1]; /* empty if the file has no users */
 };
 
-bool credentials_parse(struct span value, struct credentials *credentials) {
-    struct span scheme = span_cut(&value, ' '), encoded = span_trim(value);
-    char *text = credentials->text;
-    if (!span_equal_nocase(scheme, SPAN("Basic")) || !encoded.length ||
-        encoded.length / 4 * 3 >= sizeof credentials->text)
-        return false;
-    int length =
-        EVP_DecodeBlock((uint8_t *)text, (const uint8_t *)encoded.data, (int)encoded.length);
-    length -= span_ends_with(encoded, SPAN("=")) + span_ends_with(encoded, SPAN("=="));
-    if (length <= 0)
-        return false;
-    text[length] = '\0';
-    credentials->length = (size_t)length;
-    credentials->name_length = strcspn(text, ":");
-    return strlen(text) == credentials->length && text[credentials->name_length] == ':';
-}
-
-struct doorman *doorman_new(const struct user_list *users, struct throttle *throttle) {
-    struct doorman *doorman = calloc(1, sizeof *doorman);
-    if (!doorman || !(doorman->sha256 = EVP_MD_fetch(NULL, "SHA256", NULL))) {
-        free(doorman);
+struct verifier *verifier_new(void) {
+    struct verifier *verifier = calloc(1, sizeof *verifier);
+    if (!verifier)
         return NULL;
-    }
-    doorman->users = users;
-    doorman->throttle = throttle;
-    arc4random_buf(doorman->key, sizeof doorman->key);
-    return doorman;
+    pthread_mutex_init(&verifier->lock, NULL);
+    for (size_t i = 0; i < BUCKET_COUNT; i++)
+        list_init(&verifier->buckets[i]);
+    if (verdict_cache_init(&verifier->verdicts))
+        return verifier;
+    verifier_free(verifier);
+    return NULL;
 }
 
-void doorman_free(struct doorman *doorman) {
-    if (doorman)
-        EVP_MD_free(doorman->sha256);
-    free(doorman);
+void verifier_free(struct verifier *verifier) {
+    if (!verifier)
+        return;
+    verdict_cache_free(&verifier->verdicts);
+    pthread_mutex_destroy(&verifier->lock);
+    free(verifier);
 }
 
-/* Each user's periods begin at another moment, so that all are not examined again at once. */
-static bool make_mark(const struct doorman *doorman, const struct credentials *credentials,
-                      int64_t now, struct mark *mark) {
-    uint64_t offset = hash_bytes(credentials_name(credentials)) % DOORMAN_MEMORY;
-    uint64_t period = ((uint64_t)now + offset) / DOORMAN_MEMORY;
-    char input[sizeof doorman->key + sizeof period + sizeof credentials->text], *end = input;
-    span_place((struct span){(const char *)doorman->key, sizeof doorman->key}, &end);
-    span_place((struct span){(const char *)&period, sizeof period}, &end);
-    span_place((struct span){credentials->text, credentials->length}, &end);
-    _Static_assert(sizeof *mark == 32, "a mark is a SHA-256");
-    return EVP_Digest(input, (size_t)(end - input), (uint8_t *)mark, NULL, doorman->sha256, NULL);
-}
-
-static bool has_mark(_Atomic uint64_t *slots, const struct mark *mark) {
-    for (size_t way = 0; way < WAY_COUNT; way++)
-        if (slots[mark->places[way] % SLOT_COUNT] == mark->tag)
-            return true;
-    return false;
-}
-
-/* The place is chosen afresh each time, so that two users who meet in one soon part. */
-static void add_mark(_Atomic uint64_t *slots, const struct mark *mark) {
-    slots[mark->places[arc4random_uniform(WAY_COUNT)] % SLOT_COUNT] = mark->tag;
-}
-
-enum doorman_verdict doorman_recall(struct doorman *doorman, const struct credentials *credentials,
-                                    const struct address *client, int64_t now) {
-    if (client && throttle_holds_back(doorman->throttle, client, now))
-        return DOORMAN_THROTTLES;
-    struct mark mark;
-    if (!make_mark(doorman, credentials, now, &mark))
+static enum doorman_verdict verdict_for(enum password_verdict password) {
+    if (password == PASSWORD_UNCHECKED)
         return DOORMAN_UNSURE;
-    if (has_mark(doorman->admitted, &mark))
-        return DOORMAN_ADMITS;
-    return has_mark(doorman->refused, &mark) ? DOORMAN_REFUSES : DOORMAN_UNSURE;
+    return password == PASSWORD_RIGHT ? DOORMAN_ADMITS : DOORMAN_REFUSES;
 }
 
-enum doorman_verdict doorman_examine(struct doorman *doorman, const struct credentials *credentials,
-                                     const struct address *client, int64_t now) {
-    enum doorman_verdict known = doorman_recall(doorman, credentials, client, now);
-    struct mark mark;
-    if (known != DOORMAN_UNSURE || !make_mark(doorman, credentials, now, &mark))
-        return known;
-    /* An unknown name takes as long as a known one, so the time gives no name away. */
+static bool is_throttled(const struct login_attempt *attempt, int64_t now) {
+    return attempt->is_guess &&
+           throttle_holds_back(&attempt->verifier->throttle, &attempt->client, now);
+}
+
+static void free_check(struct check *check) {
+    explicit_bzero(&check->credentials, sizeof check->credentials);
+    free(check);
+}
+
+/* Under the lock. */
+static void decide(struct login_attempt *attempt, enum doorman_verdict verdict,
+                   struct list *decided) {
+    attempt->verdict = verdict;
+    attempt->check = NULL;
+    link_remove(&attempt->link);
+    list_append(decided, &attempt->link);
+}
+
+static void wake_all(struct list *decided) {
+    for (struct link *link; (link = list_shift(decided));)
+        chore_complete(&OWNER_OF(link, struct login_attempt, link)->chore);
+}
+
+/* Under the lock. */
+static struct address first_guesser(const struct check *check) {
+    LIST_EACH (link, &check->attempts) {
+        const struct login_attempt *attempt = OWNER_OF(link, struct login_attempt, link);
+        if (attempt->is_guess)
+            return attempt->client;
+    }
+    return (struct address){0};
+}
+
+/* A client may have used up its guesses while this one was queued. False if nobody is left to want
+ * the check, which can then no longer be joined. */
+static bool turn_away_guessers(struct check *check, int64_t now) {
+    struct list decided;
+    list_init(&decided);
+    pthread_mutex_lock(&check->verifier->lock);
+    LIST_EACH (link, &check->attempts) {
+        struct login_attempt *attempt = OWNER_OF(link, struct login_attempt, link);
+        if (is_throttled(attempt, now))
+            decide(attempt, DOORMAN_THROTTLES, &decided);
+    }
+    bool is_wanted = !list_is_empty(&check->attempts);
+    if (is_wanted)
+        check->guesser = first_guesser(check);
+    else
+        link_remove(&check->link);
+    pthread_mutex_unlock(&check->verifier->lock);
+    wake_all(&decided);
+    return is_wanted;
+}
+
+/* A client that repeats a wrong password, as a program with an old one does, is not guessing, and
+ * costs its neighbours behind the same address nothing. */
+static enum password_verdict examine(const struct check *check, int64_t now) {
+    struct verifier *verifier = check->verifier;
+    enum password_verdict verdict = verdict_cache_find(&verifier->verdicts, &check->key);
+    if (verdict != PASSWORD_UNCHECKED)
+        return verdict;
+    struct user user = {.hash = check->hash, .scheme = check->scheme};
+    verdict = check->hash[0] ? password_check(&user, credentials_password(&check->credentials))
+                             : PASSWORD_WRONG;
+    if (verdict == PASSWORD_UNCHECKED)
+        return verdict;
+    bool is_right = check->is_known && verdict == PASSWORD_RIGHT;
+    if (!is_right && check->guesser.family)
+        throttle_charge(&verifier->throttle, &check->guesser, now);
+    verdict_cache_add(&verifier->verdicts, &check->key, is_right);
+    return is_right ? PASSWORD_RIGHT : PASSWORD_WRONG;
+}
+
+static void announce(struct check *check, enum doorman_verdict verdict) {
+    struct list decided;
+    list_init(&decided);
+    pthread_mutex_lock(&check->verifier->lock);
+    link_remove(&check->link);
+    LIST_EACH (link, &check->attempts) {
+        decide(OWNER_OF(link, struct login_attempt, link), verdict, &decided);
+    }
+    pthread_mutex_unlock(&check->verifier->lock);
+    wake_all(&decided);
+}
+
+static void run_check(struct job *job) {
+    struct check *check = OWNER_OF(job, struct check, job);
+    int64_t now = clock_steady();
+    if (turn_away_guessers(check, now))
+        announce(check, verdict_for(examine(check, now)));
+    free_check(check);
+}
+
+/* An unknown name takes as long as a known one, so the time gives no name away. */
+static struct check *new_check(const struct doorman *doorman, const struct credentials *credentials,
+                               const struct verdict_key *key) {
+    struct check *check = malloc(sizeof *check);
+    if (!check)
+        return NULL;
     struct span name = credentials_name(credentials);
     const struct user *user = user_list_find(doorman->users, name);
     const struct user *tried = user ? user : user_list_stand_in(doorman->users, name);
-    enum password_verdict verdict =
-        tried ? password_check(tried, credentials->text + name.length + 1) : PASSWORD_WRONG;
-    if (verdict == PASSWORD_UNCHECKED)
-        return DOORMAN_UNSURE;
-    if (user && verdict == PASSWORD_RIGHT) {
-        add_mark(doorman->admitted, &mark);
-        return DOORMAN_ADMITS;
+    *check = (struct check){.job.work = run_check,
+                            .verifier = doorman->verifier,
+                            .key = *key,
+                            .credentials = *credentials,
+                            .is_known = user != NULL};
+    list_init(&check->attempts);
+    if (tried) {
+        check->scheme = tried->scheme;
+        memcpy(check->hash, tried->hash, strlen(tried->hash));
     }
-    if (client && !has_mark(doorman->refused, &mark))
-        throttle_charge(doorman->throttle, client, now);
-    add_mark(doorman->refused, &mark);
-    return DOORMAN_REFUSES;
+    return check;
+}
+
+/* Under the lock. NULL if the workers are too busy, or memory ran out. */
+static struct check *find_or_start_check(const struct doorman *doorman,
+                                         const struct credentials *credentials,
+                                         const struct verdict_key *key, struct workers *workers) {
+    struct list *bucket = &doorman->verifier->buckets[key->tag % BUCKET_COUNT];
+    LIST_EACH (link, bucket) {
+        struct check *check = OWNER_OF(link, struct check, link);
+        if (memcmp(&check->key, key, sizeof *key) == 0)
+            return check;
+    }
+    struct check *check = new_check(doorman, credentials, key);
+    if (!check)
+        return NULL;
+    if (!workers_submit(workers, &check->job)) {
+        free_check(check);
+        return NULL;
+    }
+    list_append(bucket, &check->link);
+    return check;
+}
+
+void doorman_ask(const struct doorman *doorman, struct login_attempt *attempt,
+                 struct workers *workers, struct reactor *reactor, struct task *wake, int64_t now) {
+    struct verifier *verifier = attempt->verifier = doorman->verifier;
+    const struct credentials *credentials = &attempt->credentials;
+    if (is_throttled(attempt, now)) {
+        attempt->verdict = DOORMAN_THROTTLES;
+        return;
+    }
+    const struct user *user = user_list_find(doorman->users, credentials_name(credentials));
+    struct verdict_key key;
+    bool has_key = verdict_cache_key(&verifier->verdicts, credentials, user, now, &key);
+    attempt->verdict =
+        has_key ? verdict_for(verdict_cache_find(&verifier->verdicts, &key)) : DOORMAN_UNSURE;
+    if (!has_key || attempt->verdict != DOORMAN_UNSURE)
+        return;
+
+    pthread_mutex_lock(&verifier->lock);
+    attempt->check = find_or_start_check(doorman, credentials, &key, workers);
+    if (attempt->check) {
+        chore_await(&attempt->chore, reactor, wake);
+        list_append(&attempt->check->attempts, &attempt->link);
+    }
+    pthread_mutex_unlock(&verifier->lock);
+}
+
+/* One that still waits leaves its check at once, so that those who hang up cannot pile up there. */
+void doorman_drop(struct login_attempt *attempt) {
+    if (attempt->chore.is_running) {
+        pthread_mutex_lock(&attempt->verifier->lock);
+        bool was_waiting = attempt->check != NULL;
+        if (was_waiting)
+            link_remove(&attempt->link);
+        pthread_mutex_unlock(&attempt->verifier->lock);
+        if (was_waiting)
+            chore_complete(&attempt->chore);
+    }
+    chore_drop(&attempt->chore);
 }

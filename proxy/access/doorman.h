@@ -1,47 +1,55 @@
-/* Basic authentication (RFC 7617) for one configuration: who has a right password, and a short
- * memory of the verdicts. Any thread, and it takes no lock. `now` is steady. */
+/* Deciding logins. One that was checked lately is answered from memory, with no lock. Any other
+ * waits for a worker, and identical ones share one check, whichever reactors they are on. */
 #ifndef PROXY_ACCESS_DOORMAN_H
 #define PROXY_ACCESS_DOORMAN_H
 
 #include "conf/user_list.h"
-#include "proxy/access/throttle.h"
+#include "core/address.h"
+#include "core/chore.h"
+#include "proxy/access/credentials.h"
 
-#define DOORMAN_MEMORY (5 * MINUTE) /* at most */
+/* The verdicts, the running checks and the count of wrong guesses. It belongs to no configuration,
+ * so a reload forgets none of them. It must outlast the workers and every attempt. */
+struct verifier;
 
-/* A name and a password, as a client sent them. */
-struct credentials {
-    size_t name_length, length;
-    char text[768]; /* "name:password" and a NUL */
+/* NULL if memory ran out. */
+struct verifier *verifier_new(void);
+/* Accepts NULL. */
+void verifier_free(struct verifier *verifier);
+
+/* One configuration's part. */
+struct doorman {
+    const struct user_list *users;
+    struct verifier *verifier;
 };
-
-/* From a value of Proxy-Authorization. False unless it is well-formed Basic. */
-bool credentials_parse(struct span value, struct credentials *credentials);
-
-static inline struct span credentials_name(const struct credentials *credentials) {
-    return (struct span){credentials->text, credentials->name_length};
-}
 
 enum doorman_verdict {
     DOORMAN_ADMITS,
     DOORMAN_REFUSES,
     DOORMAN_THROTTLES, /* whatever the password, or the answer would let guessing go on */
-    DOORMAN_UNSURE,
+    DOORMAN_UNSURE,    /* the workers are too busy, or memory ran out */
 };
 
-struct doorman;
+/* One attempt to log in. It belongs to one reactor, and refers to no configuration. */
+struct login_attempt {
+    /* Set by the caller, who zeroes the rest. */
+    struct chore chore; /* only its `destroy` */
+    struct credentials credentials;
+    struct address client;
+    bool is_guess; /* false if the credentials were accepted earlier */
 
-/* The users and the throttle must outlast it. NULL if memory ran out. */
-struct doorman *doorman_new(const struct user_list *users, struct throttle *throttle);
-/* Accepts NULL. */
-void doorman_free(struct doorman *doorman);
+    enum doorman_verdict verdict; /* not to be read while the chore is running */
 
-/* For both, `client` is NULL if the credentials were accepted earlier and so are no guess. */
+    struct verifier *verifier;
+    struct check *check; /* the one that it waits for; this and `link` are under verifier's lock */
+    struct link link;
+};
 
-/* Quick: from memory, or else DOORMAN_UNSURE. */
-enum doorman_verdict doorman_recall(struct doorman *doorman, const struct credentials *credentials,
-                                    const struct address *client, int64_t now);
-/* Not for a reactor. DOORMAN_UNSURE only if memory ran out. */
-enum doorman_verdict doorman_examine(struct doorman *doorman, const struct credentials *credentials,
-                                     const struct address *client, int64_t now);
+/* Gives the verdict at once, or else leaves the chore running and schedules `wake` when it is in.
+ * `now` is steady. */
+void doorman_ask(const struct doorman *doorman, struct login_attempt *attempt,
+                 struct workers *workers, struct reactor *reactor, struct task *wake, int64_t now);
+/* Destroys the attempt, now or when its verdict arrives. */
+void doorman_drop(struct login_attempt *attempt);
 
 #endif

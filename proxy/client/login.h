@@ -7,7 +7,7 @@
 /* STEP_WAIT while a worker checks the password; call it again when the task has run. With
  * STEP_DONE, the request has either a failure or a user. */
 enum step login_advance(struct request *request);
-/* Accepts NULL. */
+/* A login holds no configuration, and may outlive its request on the same reactor. Accepts NULL. */
 void login_free(struct login *login);
 /* Empty unless the login has been accepted. Accepts NULL. */
 struct span login_user(const struct login *login);

@@ -36,7 +36,6 @@ struct server {
     struct cache cache;
     struct broadcast broadcast;
     struct census census;
-    struct throttle throttle;
     struct overview overview;
     struct station *stations;
     struct watchdog *watchdog;
@@ -136,14 +135,14 @@ static bool take_ports_and_files(struct server *server, const struct settings *s
 
 static bool settle_identity(struct server *server, const struct settings *settings) {
     struct identity *identity = &server->identity;
-    identity->throttle = &server->throttle;
+    identity->verifier = verifier_new();
     for (size_t i = 0; i < server->acceptor.count; i++)
         identity->own[identity->own_count++] = server->acceptor.listeners[i].address;
     if (settings->name)
         buffer_add_text(&identity->name, settings->name);
     else
         buffer_printf(&identity->name, "larder-%s", store_suffix(server->cache.store));
-    return !identity->name.failed || lacks_resources();
+    return (identity->verifier && !identity->name.failed) || lacks_resources();
 }
 
 static bool start_watchdog(struct server *server) {
@@ -218,6 +217,7 @@ static void stop(struct server *server) {
     logger_stop(server->reloader.logger);
     snapshot_release(server->reloader.snapshot);
     workers_free(server->identity.loader);
+    verifier_free(server->identity.verifier);
     buffer_free(&server->identity.name);
     census_free(&server->census);
     free(server->overview.desks);

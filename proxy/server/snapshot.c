@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "conf/load.h"
-#include "proxy/access/doorman.h"
 
 struct snapshot_lease {
     struct lease lease;
@@ -39,6 +38,7 @@ struct snapshot *snapshot_new(struct settings *settings, const struct identity *
                   .own_count = identity->own_count,
                   .open_admins = identity->own + settings->listen.count,
                   .open_admin_count = settings->admin_token ? 0 : settings->admin_listen.count},
+        .doorman = {settings->users, identity->verifier},
         .client = {.upstream = {.name = buffer_span(&identity->name),
                                 .forwarded_for = settings->forwarded_for,
                                 .rules = &snapshot->rules,
@@ -54,6 +54,7 @@ struct snapshot *snapshot_new(struct settings *settings, const struct identity *
                               .stale_if_unreachable = settings->stale_if_unreachable,
                               .offline = settings->offline},
                    .cache_rules = &settings->rules,
+                   .doorman = settings->users ? &snapshot->doorman : NULL,
                    .admin_token = settings->admin_token,
                    .balancers = settings->proxy_protocol_from,
                    .max_connections = settings->max_connections,
@@ -65,10 +66,7 @@ struct snapshot *snapshot_new(struct settings *settings, const struct identity *
         .dns = {settings->dns_server.items, settings->dns_server.count, settings->dns_timeout},
     };
     struct tls_options tls = snapshot_tls_options(settings);
-    if (settings->users &&
-        !(snapshot->client.doorman = doorman_new(settings->users, identity->throttle)))
-        buffer_add_text(errors, "memory ran out\n");
-    else if (tls_setup_open(&snapshot->tls, &tls, errors))
+    if (tls_setup_open(&snapshot->tls, &tls, errors))
         return snapshot;
     snapshot_release(snapshot);
     return NULL;
@@ -76,7 +74,6 @@ struct snapshot *snapshot_new(struct settings *settings, const struct identity *
 
 static void dispose(struct job *job) {
     struct snapshot *snapshot = OWNER_OF(job, struct snapshot, disposal);
-    doorman_free(snapshot->client.doorman);
     tls_setup_close(&snapshot->tls);
     settings_free(snapshot->settings);
     free(snapshot);

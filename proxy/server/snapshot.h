@@ -4,7 +4,7 @@
 #define PROXY_SERVER_SNAPSHOT_H
 
 #include "conf/settings.h"
-#include "proxy/access/throttle.h"
+#include "proxy/access/doorman.h"
 #include "proxy/client/desk.h"
 
 /* What is settled at the start, and outlasts every snapshot. */
@@ -14,7 +14,7 @@ struct identity {
     struct address own[2 * ENDPOINT_LIMIT];
     size_t own_count;
     struct workers *loader; /* one thread, which builds snapshots and frees them */
-    struct throttle *throttle;
+    struct verifier *verifier;
 };
 
 struct snapshot {
@@ -23,6 +23,7 @@ struct snapshot {
     struct job disposal;
     struct settings *settings;
     struct access_rules rules;
+    struct doorman doorman;
     struct tls_setup tls;
     struct client_options client;
     struct dns_options dns;

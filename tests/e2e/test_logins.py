@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import json
+import resource
 
 import pytest
 
@@ -120,6 +121,30 @@ def test_a_crowd_logs_in_at_once_while_others_leave_in_mid_check(guarded, origin
     url = origin.serve(fresh())
     with concurrent.futures.ThreadPoolExecutor(20) as pool:
         assert set(pool.map(visit, range(60))) == {200}
+
+
+@pytest.mark.threaded
+def test_three_hundred_users_on_six_connections_each_outlast_a_reload(start, origin, tmp_path):
+    def statuses():
+        for number, client in enumerate(clients):
+            client.ask(url, proxy_authorization=basic(f"user{number // 6}", "secret"))
+        return [client.response().status for client in clients]
+
+    def save(hashes):
+        (tmp_path / "users").write_text("".join(f"user{n}:{hashes[n]}\n" for n in hashes))
+
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    old, new = (htpasswd("", password, "-BC8").strip()[1:] for password in ("secret", "other"))
+    save(dict.fromkeys(range(300), old))
+    larder = start(auth_file=tmp_path / "users")
+    url = origin.serve(fresh())
+    larder.get(url, proxy_authorization=basic("user0", "secret"))
+    clients = [larder.connect() for _ in range(1800)]
+    assert statuses() == [200] * 1800
+    save({**dict.fromkeys(range(2, 300), old), 1: new})
+    larder.api("reload", "POST")
+    assert statuses() == [407] * 12 + [200] * 1788
 
 
 def test_the_login_of_a_connect_holds_inside_until_a_reload_ends_it(guarded, secure, ca, tmp_path):
