@@ -60,17 +60,16 @@ static bool parse_prefix_length(struct span text, uint64_t *length) {
     return bits == 0;
 }
 
-static const char *parse_block(struct span text, struct range *range) {
-    struct span base = span_cut(&text, '/');
+/* Widens the range to whole blocks at both ends. */
+static const char *apply_mask(struct span mask, bool is_written_as_v6, struct range *range) {
     uint64_t length;
-    if (!parse_point(base, &range->first) || !parse_prefix_length(text, &length))
+    if (!parse_prefix_length(mask, &length))
         return not_an_entry;
     bool is_v4 = range->first.family == ADDRESS_V4;
     unsigned width = is_v4 ? 32 : 128;
-    unsigned mapping = is_v4 && span_has(base, ':') ? 96 : 0; /* ::ffff:10.0.0.0/104 */
+    unsigned mapping = is_v4 && is_written_as_v6 ? 96 : 0; /* ::ffff:10.0.0.0/104 */
     if (length < mapping || length - mapping > width)
         return "has a prefix length that does not fit its address";
-    range->last = range->first;
     for (uint64_t bit = length - mapping; bit < width; bit++) {
         range->first.bytes[bit / 8] &= (uint8_t) ~(0x80 >> bit % 8);
         range->last.bytes[bit / 8] |= (uint8_t)(0x80 >> bit % 8);
@@ -78,16 +77,36 @@ static const char *parse_block(struct span text, struct range *range) {
     return NULL;
 }
 
+/* Squid has these words in its list files too. "0/0" is its old spelling of "all". */
+static bool parse_families(struct span text, struct range *range) {
+    bool is_all = span_equal_nocase(text, SPAN("all")) || span_equal(text, SPAN("0/0"));
+    bool has_v4 = is_all || span_equal_nocase(text, SPAN("ipv4"));
+    bool has_v6 = is_all || span_equal_nocase(text, SPAN("ipv6"));
+    range->first = (struct point){.family = has_v4 ? ADDRESS_V4 : ADDRESS_V6};
+    range->last.family = has_v6 ? ADDRESS_V6 : ADDRESS_V4;
+    memset(range->last.bytes, UINT8_MAX, sizeof range->last.bytes);
+    return has_v4 || has_v6;
+}
+
+/* FIRST[-LAST][/MASK] */
 static const char *parse_range(struct span text, struct range *range) {
-    if (span_has(text, '/'))
-        return parse_block(text, range);
-    struct span last = text, first = span_cut(&last, '-');
+    if (parse_families(text, range))
+        return NULL;
+    struct span mask = text, ends = span_cut(&mask, '/');
+    struct span last = ends, first = span_cut(&last, '-');
     if (!parse_point(first, &range->first) ||
-        !parse_point(span_has(text, '-') ? last : first, &range->last))
+        !parse_point(span_has(ends, '-') ? last : first, &range->last))
         return not_an_entry;
     if (range->first.family != range->last.family)
         return "mixes IPv4 and IPv6";
-    return compare_points(&range->first, &range->last) > 0 ? "ends before it starts" : NULL;
+    if (compare_points(&range->first, &range->last) > 0)
+        return "ends before it starts";
+    return span_has(text, '/') ? apply_mask(mask, span_has(first, ':'), range) : NULL;
+}
+
+const char *address_list_check(struct span entry) {
+    struct range unused;
+    return parse_range(entry, &unused);
 }
 
 const char *address_list_add(struct address_list **list, const struct rule *rule) {
@@ -97,9 +116,8 @@ const char *address_list_add(struct address_list **list, const struct rule *rule
         return rule_no_memory;
     if (rule_is_keyword(rule, SPAN("none")))
         return NULL;
-    struct range range = {.first.family = ADDRESS_V4, .last.family = UINT8_MAX};
-    const char *problem =
-        rule_is_keyword(rule, SPAN("all")) ? NULL : parse_range(rule->text, &range);
+    struct range range = {0};
+    const char *problem = parse_range(rule->text, &range);
     if (!problem)
         problem = rule_book_add(&(*list)->book, rule, &range.rule_id);
     if (problem)

@@ -25,4 +25,7 @@ void address_list_finish(struct address_list *list);
 void address_list_write(const struct address_list *list, struct buffer *out);
 void address_list_free(struct address_list *list);
 
+/* What address_list_add would find wrong with an entry of a list file, or NULL. */
+const char *address_list_check(struct span entry);
+
 #endif

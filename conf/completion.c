@@ -119,8 +119,9 @@ void completion_run(struct draft *draft) {
     derive_defaults(draft);
     check_listeners(draft);
     if (draft->settings->auth_file)
-        draft->settings->users = user_list_load(
-            draft->settings->auth_file, draft_origin(draft, "auth-file")->place, &draft->faults);
+        draft->settings->users =
+            user_list_load(draft->settings->auth_file, draft_origin(draft, "auth-file")->place,
+                           &draft->faults, &draft->settings->warnings);
 }
 
 void completion_reconcile(struct draft *draft) {

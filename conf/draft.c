@@ -5,9 +5,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "conf/list_file.h"
 #include "conf/text_file.h"
-
-#define LIST_FILE_LIMIT (256 * MIB)
 
 static void *field_of(void *record, const struct setting *setting) {
     return (char *)record + setting->offset;
@@ -64,6 +63,10 @@ static void read_value(struct draft *draft, const struct setting *setting, struc
     buffer_clear(&draft->scratch);
     struct setting_input input = {setting, rule, &draft->scratch};
     const char *problem = setting->type->read(field_of(draft->record, setting), &input);
+    const char *doubt = !problem && setting->type->has_hosts ? host_list_doubt(rule.text) : NULL;
+    if (doubt)
+        warnings_add(&draft->settings->warnings, rule.place, "%s: %s %s", setting->key,
+                     QUOTED(rule.text), doubt);
     if (!problem)
         return;
     const char *subject = setting->type->is_secret ? "an entry" : QUOTED(rule.text);
@@ -73,46 +76,52 @@ static void read_value(struct draft *draft, const struct setting *setting, struc
         faults_add(&draft->faults, rule.place, "%s %s", subject, problem);
 }
 
-static void read_list_line(struct draft *draft, const struct setting *setting, struct span line,
-                           struct place place) {
-    /* No entry has a "#", and hosts files put comments straight after a name. */
-    line = text_without_comment(span_cut(&line, '#'));
-    struct span rest = line, word;
-    while (!faults_are_full(&draft->faults) && text_next_word(&rest, &word))
-        if (!setting->type->is_filler || !setting->type->is_filler(line, word))
-            read_value(draft, setting, (struct rule){word, place, .in_list_file = true});
+static bool names_file(struct span word) {
+    return span_starts_with(word, SPAN("@")) || span_starts_with(word, SPAN(".@"));
 }
 
-static void read_list_file(struct draft *draft, const struct setting *setting, struct span name,
+/* `word` is "@FILE" or ".@FILE". */
+static void read_list_file(struct draft *draft, const struct setting *setting, struct span word,
                            struct place place) {
-    struct buffer resolved = {0};
-    resolve_path(draft, name, place, &resolved);
-    const char *path = buffer_text(&resolved);
-    struct text_file file = {0};
-    int error = resolved.failed ? ENOMEM : text_file_read(&file, path, LIST_FILE_LIMIT);
-    if (error)
-        faults_add(&draft->faults, place, "cannot read the list %s: %s", path,
-                   text_file_problem(error));
+    bool covers_subdomains = span_cut(&word, '@').length > 0;
+    if (!word.length) {
+        faults_add(&draft->faults, place, "the name of a file must follow @, with no space");
+        return;
+    }
+    if (covers_subdomains && !setting->type->has_hosts) {
+        faults_add(&draft->faults, place,
+                   "%s is not a list of hosts, so it takes @FILE without a dot", setting->key);
+        return;
+    }
     /* Even an empty file sets the list: an allow-hosts that came out empty must not allow all. */
     read_value(draft, setting, (struct rule){.text = SPAN("none"), .place = place});
-    struct span line;
-    while (!faults_are_full(&draft->faults) && text_file_next_line(&file, &line))
-        read_list_line(draft, setting, line, (struct place){path, file.line});
-    text_file_free(&file);
-    buffer_free(&resolved);
+    struct buffer path = {0};
+    resolve_path(draft, word, place, &path);
+    struct list_file file = {.path = buffer_text(&path),
+                             .named_at = place,
+                             .covers_subdomains = covers_subdomains,
+                             .setting = setting,
+                             .field = field_of(draft->record, setting),
+                             .faults = &draft->faults,
+                             .warnings = &draft->settings->warnings,
+                             .advice = &draft->settings->advice,
+                             .last_scope = &draft->last_scope};
+    if (path.failed)
+        faults_add(&draft->faults, place, "memory ran out");
+    else
+        list_file_read(&file);
+    buffer_free(&path);
 }
 
 static void read_list(struct draft *draft, const struct setting *setting, struct span value,
                       struct place place) {
     /* Quotes around it all enclose a whole list, unless they are there for a file's name. */
-    if (!span_starts_with(text_unquoted(value), SPAN("@")))
+    if (!names_file(text_unquoted(value)))
         value = text_unquoted(value);
     struct span word;
     while (!faults_are_full(&draft->faults) && text_next_word(&value, &word)) {
-        if (span_equal(word, SPAN("@")))
-            faults_add(&draft->faults, place, "the name of a file must follow @, with no space");
-        else if (span_starts_with(word, SPAN("@")))
-            read_list_file(draft, setting, span_skip(word, 1), place);
+        if (names_file(word))
+            read_list_file(draft, setting, word, place);
         else
             read_value(draft, setting, (struct rule){.text = word, .place = place});
     }

@@ -16,6 +16,7 @@ struct draft {
     struct faults faults;
     enum layer layer;      /* the one being read */
     struct buffer scratch; /* for setting_input */
+    uint8_t last_scope;    /* for list_file */
 
     bool is_in_section;      /* the file is past its first heading */
     struct cache_rule *rule; /* that of the section being read, if the heading was sound */

@@ -10,11 +10,13 @@
 #define LABEL_LIMIT 63
 
 /* The book has each entry in one spelling: "example.com", ".example.com", or "*" for every host.
- * The slots are an open hash table on the name without its leading dot, at most half full. */
+ * The slots are an open hash table on the role and the name without its leading dot, at most half
+ * full. */
 struct host_list {
     struct rule_book book;
     uint32_t *slots; /* a rule's id plus one, or 0 */
     size_t mask;
+    uint64_t scopes; /* a bit for each that has entries */
 };
 
 #define EVERY_HOST SPAN("*")
@@ -29,7 +31,7 @@ static const char *problem_with_character(struct span name, char c) {
     if (c == '*')
         return "has a star that is not at its start, as in *.example.com";
     if (span_starts_with(name, SPAN("||")))
-        return "is in Adblock's form; use the list's hosts-file or plain edition";
+        return "is in Adblock's form, which is read only from a list file; write .example.com";
     if ((unsigned char)c > '~')
         return "is not ASCII; write an international name in its xn-- form";
     return "is not a host, such as example.com or .example.com";
@@ -59,10 +61,10 @@ static const char *problem_with_name(struct span name) {
 }
 
 /* Brings *entry to the book's spelling, in `room`. */
-static const char *respell(struct span *entry, char room[RULE_LENGTH_LIMIT]) {
+static const char *respell(struct span *entry, bool adds_dot, char room[RULE_LENGTH_LIMIT]) {
     struct span dotted = span_skip(*entry, span_starts_with(*entry, SPAN("*.")));
     struct span name = without_leading_dot(dotted);
-    size_t length = dotted.length - name.length;
+    size_t length = adds_dot || dotted.length > name.length;
     name.length -= span_ends_with(name, SPAN("."));
 
     bool bracketed = span_starts_with(name, SPAN("[")) && span_ends_with(name, SPAN("]"));
@@ -81,6 +83,50 @@ static const char *respell(struct span *entry, char room[RULE_LENGTH_LIMIT]) {
     return NULL;
 }
 
+const char *host_list_check(struct span entry) {
+    char room[RULE_LENGTH_LIMIT];
+    return respell(&entry, false, room);
+}
+
+bool host_list_is_wildcard(struct span entry) {
+    return span_starts_with(entry, SPAN(".")) || span_starts_with(entry, SPAN("*."));
+}
+
+/* Some extensions are top-level domains too. Those who mean the domain seldom write a star. */
+const char *host_list_doubt(struct span entry) {
+    static const char *const extensions[] = {
+        "7z",   "apk", "avi", "bat", "bin",     "cab", "cmd",  "css", "deb", "dll",  "dmg",  "doc",
+        "docx", "exe", "flv", "gif", "gz",      "htm", "html", "img", "iso", "jar",  "jpeg", "jpg",
+        "js",   "mkv", "mp3", "mp4", "mpg",     "msi", "pdf",  "php", "png", "ps1",  "rar",  "rpm",
+        "scr",  "swf", "tar", "tgz", "torrent", "vbs", "wav",  "wmv", "xls", "xlsx", "xz",
+    };
+    if (!host_list_is_wildcard(entry))
+        return NULL;
+    const char *dot = memrchr(entry.data, '.', entry.length);
+    struct span last = span_skip(entry, (size_t)(dot + 1 - entry.data));
+    bool is_extension =
+        span_equal_nocase(entry, SPAN("*.zip")) || span_equal_nocase(entry, SPAN("*.mov"));
+    for (size_t i = 0; !is_extension && i < COUNT_OF(extensions); i++)
+        is_extension = span_equal_nocase(last, span_of(extensions[i]));
+    return is_extension ? "matches hosts whose names end so, and not files of that type" : NULL;
+}
+
+bool host_list_cut_port(struct span *host, uint16_t *port) {
+    const char *colon = memrchr(host->data, ':', host->length);
+    if (!colon)
+        return true;
+    struct span before = span_first(*host, (size_t)(colon - host->data));
+    if (span_has(before, ':') && !span_ends_with(before, SPAN("]")))
+        return true; /* the colon is part of an IPv6 address */
+    uint64_t number;
+    if (!span_to_number(span_skip(*host, before.length + 1), &number) || !number ||
+        number > UINT16_MAX)
+        return false;
+    *host = before;
+    *port = (uint16_t)number;
+    return true;
+}
+
 const char *host_list_add(struct host_list **list, const struct rule *rule) {
     if (!*list)
         *list = calloc(1, sizeof **list);
@@ -94,16 +140,24 @@ const char *host_list_add(struct host_list **list, const struct rule *rule) {
     if (rule_is_keyword(rule, SPAN("all")) || rule_is_keyword(rule, EVERY_HOST))
         respelt.text = EVERY_HOST;
     else
-        problem = respell(&respelt.text, room);
+        problem = respell(&respelt.text, rule->covers_subdomains || rule->in_dotted_file, room);
     uint32_t unused;
     return problem ? problem : rule_book_add(&(*list)->book, &respelt, &unused);
 }
 
-/* The slot that has `name`, or else the empty one where it belongs. */
-static uint32_t *slot_for(const struct host_list *list, struct span name) {
+static struct span name_of(const struct host_list *list, uint32_t id) {
+    return without_leading_dot(rule_book_text(&list->book, id));
+}
+
+/* The slot that has `name` in that role, or else the empty one where it belongs. */
+static uint32_t *slot_for(const struct host_list *list, struct rule_role role, struct span name) {
     for (size_t i = hash_bytes(name);; i++) {
         uint32_t *slot = &list->slots[i & list->mask];
-        if (!*slot || span_equal(name, without_leading_dot(rule_book_text(&list->book, *slot - 1))))
+        if (!*slot)
+            return slot;
+        struct rule_role found = rule_book_role(&list->book, *slot - 1);
+        if (found.scope == role.scope && found.effect == role.effect &&
+            span_equal(name, name_of(list, *slot - 1)))
             return slot;
     }
 }
@@ -125,25 +179,46 @@ bool host_list_finish(struct host_list *list) {
     if (!list->slots)
         return false;
     for (uint32_t i = 0, id = 0; i < list->book.count; i++, id = rule_book_next(&list->book, id)) {
-        uint32_t *slot = slot_for(list, without_leading_dot(rule_book_text(&list->book, id)));
+        struct rule_role role = rule_book_role(&list->book, id);
+        uint32_t *slot = slot_for(list, role, name_of(list, id));
+        list->scopes |= UINT64_C(1) << role.scope;
         if (!*slot || (covers_subdomains(list, id) && !covers_subdomains(list, *slot - 1)))
             *slot = id + 1;
     }
     return true;
 }
 
-bool host_list_find(const struct host_list *list, struct span host, struct rule *rule) {
-    if (!list)
-        return false;
-    uint32_t found = *slot_for(list, host);
+/* The id plus one of the most specific entry in that role that covers the host, or 0. */
+static uint32_t find_in_role(const struct host_list *list, struct rule_role role,
+                             struct span host) {
+    uint32_t found = *slot_for(list, role, host);
     while (!found && span_has(host, '.')) {
         span_cut(&host, '.');
-        found = *slot_for(list, host);
+        found = *slot_for(list, role, host);
         if (found && !covers_subdomains(list, found - 1))
             found = 0;
     }
+    return found;
+}
+
+static uint32_t find_in_scope(const struct host_list *list, uint8_t scope, struct span host) {
+    uint32_t found = find_in_role(list, (struct rule_role){scope, RULE_INCLUDES}, host);
+    if (!found || !scope)
+        return found;
+    if (find_in_role(list, (struct rule_role){scope, RULE_EXCLUDES}, host))
+        return 0;
+    uint32_t rival = find_in_role(list, (struct rule_role){scope, RULE_EXCLUDES_BROADER}, host);
+    return rival && name_of(list, rival - 1).length >= name_of(list, found - 1).length ? 0 : found;
+}
+
+bool host_list_find(const struct host_list *list, struct span host, struct rule *rule) {
+    if (!list)
+        return false;
+    uint32_t found = 0;
+    for (uint64_t scopes = list->scopes; scopes && !found; scopes &= scopes - 1)
+        found = find_in_scope(list, (uint8_t)__builtin_ctzll(scopes), host);
     if (!found)
-        found = *slot_for(list, EVERY_HOST);
+        found = *slot_for(list, (struct rule_role){0}, EVERY_HOST);
     if (found && rule)
         *rule = rule_book_get(&list->book, found - 1);
     return found != 0;
@@ -198,6 +273,11 @@ static bool is_boilerplate(struct span name) {
         if (span_equal_nocase(name, span_of(names[i])))
             return true;
     return span_equal_nocase(span_first(name, 4), SPAN("ip6-")) && !span_has(name, '.');
+}
+
+bool host_list_is_hosts_line(struct span line) {
+    struct span first;
+    return is_hosts_line(span_first(line, KIB), &first);
 }
 
 bool host_list_is_filler(struct span line, struct span word) {

@@ -9,7 +9,8 @@ struct host_list;
 
 /* NULL is the empty list. `host` is spelt as in struct url: in lower case, with no brackets or
  * final dot, and an address as address_format writes it. On a match, *rule is the most specific
- * entry that covers the host, unless `rule` is NULL. It costs one hash probe a label. */
+ * entry of its scope that covers the host, unless `rule` is NULL. It costs one hash probe for each
+ * label and scope. */
 bool host_list_find(const struct host_list *list, struct span host, struct rule *rule);
 
 static inline bool host_list_has(const struct host_list *list, struct span host) {
@@ -26,8 +27,19 @@ bool host_list_finish(struct host_list *list);
 void host_list_write(const struct host_list *list, struct buffer *out);
 void host_list_free(struct host_list *list);
 
+/* What host_list_add would find wrong with an entry of a list file, or NULL. */
+const char *host_list_check(struct span entry);
+/* Why a sound entry is unlikely to do what was meant, as a phrase that follows it, or NULL. */
+const char *host_list_doubt(struct span entry);
+/* Whether it is written so as to cover subdomains. */
+bool host_list_is_wildcard(struct span entry);
+/* Takes ":PORT" off the end of *host, if it is there. False if that is no port. */
+bool host_list_cut_port(struct span *host, uint16_t *port);
+
 /* Whether `word`, outside a list file, stands for every host or for none. */
 bool host_list_is_keyword(struct span word);
+/* Whether it is an address and then names, as in a hosts file. */
+bool host_list_is_hosts_line(struct span line);
 /* Whether `word`, a part of `line`, is no entry because the line is that of a hosts file: it is the
  * leading address, or a name such as "localhost" that every hosts file has. */
 bool host_list_is_filler(struct span line, struct span word);

@@ -1,74 +1,57 @@
 #include "conf/ini_file.h"
 
-#include <ini.h>
-#include <stdio.h>
+#include <ctype.h>
 
+#include "conf/squid_directive.h"
 #include "conf/text_file.h"
 
 #define FILE_LIMIT (16 * MIB)
 
-struct reader {
-    struct text_file file;
-    const char *path;
-    struct span pending; /* the line that inih has, until it finds a setting there */
-    struct faults *faults;
-    const struct ini_file_visitor *visitor;
-};
-
-static struct place place_of(const struct reader *reader) {
-    return (struct place){reader->path, reader->file.line};
+/* Form feeds count as spaces here. */
+static struct span trim_key(struct span key) {
+    while (key.length && isspace((unsigned char)key.data[0]))
+        key = span_skip(key, 1);
+    while (key.length && isspace((unsigned char)key.data[key.length - 1]))
+        key.length--;
+    return key;
 }
 
-/* inih reports only the first line that it cannot parse, so the others are noticed here. */
-static void refuse_pending(struct reader *reader) {
-    struct span line = reader->pending;
-    reader->pending.length = 0;
-    if (line.length)
-        faults_add(reader->faults, place_of(reader), "%s is not of the form key = value",
-                   QUOTED(line));
+/* A key has no spaces, or "listen 127.0.0.1:3128" would pass for "key: value". */
+static bool split_setting(struct span line, struct span *key, struct span *value) {
+    size_t sign = 0;
+    while (sign < line.length && line.data[sign] != '=' && line.data[sign] != ':')
+        sign++;
+    *key = trim_key(span_first(line, sign));
+    *value = span_trim(span_skip(line, sign + 1));
+    return sign < line.length && key->length && !span_has(*key, ' ') && !span_has(*key, '\t');
 }
 
-/* inih would join an indented line to the one before, keep a "#" comment in the value and split a
- * long line in two. So it gets each line bare, and only as much of it as fits. It gets no headings,
- * which it would cut short and report only along with a key. */
-static char *give_line(char *room, int size, void *argument) {
-    struct reader *reader = argument;
-    refuse_pending(reader);
-    struct span line;
-    if (faults_are_full(reader->faults) || !text_file_next_line(&reader->file, &line))
-        return NULL;
-    reader->pending = text_without_comment(line);
-    if (span_starts_with(reader->pending, SPAN("["))) {
-        reader->visitor->begin(reader->visitor->context, reader->pending, place_of(reader));
-        reader->pending.length = 0;
-    }
-    snprintf(room, (size_t)size, "%.*s", SPAN_ARGS(span_first(reader->pending, (size_t)size / 2)));
-    return room;
-}
-
-static int take_setting(void *argument, const char *section, const char *name, const char *value) {
-    (void)section;
-    (void)value; /* it may be cut short; the line has all of it */
-    struct reader *reader = argument;
-    struct span key = span_of(name), rest = reader->pending;
-    while (rest.length && rest.data[0] != '=' && rest.data[0] != ':')
-        rest = span_skip(rest, 1);
-    /* "listen 127.0.0.1:3128", in Squid's manner, looks to inih like "key: value". */
-    bool lacks_sign =
-        span_starts_with(rest, SPAN(":")) && (span_has(key, ' ') || span_has(key, '\t'));
-    if (key.length && !lacks_sign) {
-        reader->pending.length = 0;
-        reader->visitor->assign(reader->visitor->context, key, span_trim(span_skip(rest, 1)),
-                                place_of(reader));
-    }
-    return 1;
+static void refuse_line(struct span line, struct place place, struct faults *faults) {
+    struct span rest = line, first;
+    text_next_word(&rest, &first);
+    if (squid_directive_refuse(first, place, faults))
+        return;
+    if (span_has(rest, '@')) /* it may hold a parent's password */
+        faults_add(faults, place, "the line that starts with %s is not of the form key = value",
+                   QUOTED(first));
+    else
+        faults_add(faults, place, "%s is not of the form key = value", QUOTED(line));
 }
 
 void ini_file_read_text(struct span text, const char *name, struct faults *faults,
                         const struct ini_file_visitor *visitor) {
-    struct reader reader = {
-        .file.unread = text, .path = name, .faults = faults, .visitor = visitor};
-    ini_parse_stream(give_line, &reader, take_setting, &reader);
+    struct text_file file = {.unread = text};
+    for (struct span line; !faults_are_full(faults) && text_file_next_line(&file, &line);) {
+        struct place place = {name, file.line};
+        struct span key, value;
+        line = text_without_comment(line);
+        if (span_starts_with(line, SPAN("[")))
+            visitor->begin(visitor->context, line, place);
+        else if (split_setting(line, &key, &value))
+            visitor->assign(visitor->context, key, value, place);
+        else if (line.length)
+            refuse_line(line, place, faults);
+    }
 }
 
 int ini_file_read(const char *path, struct faults *faults, const struct ini_file_visitor *visitor) {

@@ -8,6 +8,7 @@
 #include "conf/ini_file.h"
 #include "conf/rule_reader.h"
 #include "conf/rule_table.h"
+#include "conf/squid_directive.h"
 #include "conf/text_file.h"
 
 #define VARIABLE_PREFIX SPAN("LARDER_")
@@ -20,6 +21,8 @@ static void assign_by_key(void *context, struct span key, struct span value, str
         draft_assign(draft, setting, value, place);
         return;
     }
+    if (!rule_table_find(key) && squid_directive_refuse(key, place, &draft->faults))
+        return;
     const char *nearest = setting_table_nearest(key).nearest;
     if (rule_table_find(key))
         faults_add(&draft->faults, place, "%s belongs in a [rule NAME] section of the file",
@@ -167,6 +170,8 @@ struct settings *settings_load(const struct settings_source *source, struct buff
         completion_reconcile(&draft);
     }
     buffer_free(&draft.scratch);
+    if (draft.settings->warnings.text.failed || draft.settings->advice.text.failed)
+        faults_add(&draft.faults, (struct place){0}, "memory ran out");
     if (!draft.faults.count)
         return draft.settings;
     settings_free(draft.settings);
@@ -185,6 +190,8 @@ void settings_free(struct settings *settings) {
     free(settings->admin_token);
     free(settings->file);
     free(settings->needs_restart);
+    buffer_free(&settings->warnings.text);
+    buffer_free(&settings->advice.text);
     free(settings);
 }
 

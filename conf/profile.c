@@ -39,27 +39,10 @@ static const char *read_name(struct span name, struct profile_choice *choice,
     return buffer_text(problem);
 }
 
-/* Takes ":PORT" off the end of *host, if it is there. */
-static bool read_port(struct span *host, uint16_t *port) {
-    const char *colon = memrchr(host->data, ':', host->length);
-    if (!colon)
-        return true;
-    struct span before = span_first(*host, (size_t)(colon - host->data));
-    if (span_has(before, ':') && !span_ends_with(before, SPAN("]")))
-        return true; /* the colon is part of an IPv6 address */
-    uint64_t number;
-    if (!span_to_number(span_skip(*host, before.length + 1), &number) || !number ||
-        number > UINT16_MAX)
-        return false;
-    *host = before;
-    *port = (uint16_t)number;
-    return true;
-}
-
 static const char *read_host(struct span host, struct profile_choice *choice) {
     struct host_list *trial = NULL;
     struct rule entry = {.text = host, .in_list_file = true};
-    bool is_sound = read_port(&entry.text, &choice->port) && entry.text.length &&
+    bool is_sound = host_list_cut_port(&entry.text, &choice->port) && entry.text.length &&
                     entry.text.length <= RULE_LENGTH_LIMIT && !host_list_add(&trial, &entry);
     host_list_free(trial);
     if (!is_sound)

@@ -10,10 +10,10 @@ static const struct unit {
     uint64_t worth;
     const char *names;
 } units[] = {
-    {QUANTITY_SIZE, 1024 * GIB, "T TB TiB"},
-    {QUANTITY_SIZE, GIB, "G GB GiB"},
-    {QUANTITY_SIZE, MIB, "M MB MiB"},
-    {QUANTITY_SIZE, KIB, "K KB KiB"},
+    {QUANTITY_SIZE, 1024 * GIB, "T Ti TB TiB"},
+    {QUANTITY_SIZE, GIB, "G Gi GB GiB"},
+    {QUANTITY_SIZE, MIB, "M Mi MB MiB"},
+    {QUANTITY_SIZE, KIB, "K Ki KB KiB"},
     {QUANTITY_SIZE, 1, "B byte bytes"},
     {QUANTITY_TIME, DAY, "d day days"},
     {QUANTITY_TIME, 7 * DAY, "w week weeks"}, /* after days, so that it is never written */

@@ -7,12 +7,31 @@
 
 #define RULE_LENGTH_LIMIT 255
 #define RULE_COUNT_LIMIT 10000000
+#define RULE_SCOPE_LIMIT 63
+
+enum rule_effect {
+    RULE_INCLUDES,
+    RULE_EXCLUDES,         /* overrides every entry in its scope, as in Adblock */
+    RULE_EXCLUDES_BROADER, /* overrides those that are not more specific, as in dnsmasq */
+};
+
+/* A file with exceptions has a scope of its own, from 1 up, so that a published list cannot undo
+ * the entries of another. All other entries are in scope 0. */
+struct rule_role {
+    uint8_t scope;
+    enum rule_effect effect;
+};
 
 /* One entry of a list. When a list hands it out, it is valid for as long as the list. */
 struct rule {
     struct span text;
     struct place place;
     bool in_list_file; /* the place is a file that "@FILE" named */
+
+    /* The rest are for lists of hosts. */
+    bool in_dotted_file;    /* it was named as ".@FILE" */
+    bool covers_subdomains; /* even if the text has no leading dot */
+    struct rule_role role;
 };
 
 struct rule_book {
@@ -20,7 +39,7 @@ struct rule_book {
     size_t count;
 };
 
-extern const char rule_no_memory[];
+extern const char rule_no_memory[], rule_too_many[];
 
 /* Whether it is the word `keyword`, which has a special meaning only outside list files. */
 bool rule_is_keyword(const struct rule *rule, struct span keyword);
@@ -32,6 +51,7 @@ void rule_book_free(struct rule_book *book);
 struct rule rule_book_get(const struct rule_book *book, uint32_t id);
 /* The text alone, which is quicker. */
 struct span rule_book_text(const struct rule_book *book, uint32_t id);
+struct rule_role rule_book_role(const struct rule_book *book, uint32_t id);
 /* The first id is 0. This gives the one that follows `id`, for `count` rules in all. */
 uint32_t rule_book_next(const struct rule_book *book, uint32_t id);
 

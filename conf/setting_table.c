@@ -91,8 +91,9 @@ const struct setting setting_table[] = {
     {ROW("parent", parents, parent),
      .help = "Proxies to go through, each as http://[user:password@]host:port. The first that "
              "answers is used."},
-    {ROW("parent-bypass", hosts, parent_bypass),
-     .help = "Hosts to reach directly, and not through a parent."},
+    {ROW("parent-bypass", bypasses, parent_bypass),
+     .help = "Hosts to reach directly, and not through a parent. A host may have a :PORT, and a "
+             "CIDR matches hosts that are given as addresses."},
 
     {ROW("intercept", hosts, intercept), .heading = "HTTPS",
      .help = "Hosts whose HTTPS is decrypted and cached. Clients must trust the certificate "

@@ -253,6 +253,7 @@ const struct setting_type setting_addresses = {
     .write = write_addresses,
     .finish = finish_addresses,
     .release = release_addresses,
+    .check = address_list_check,
 };
 
 static const char *read_hosts(void *field, const struct setting_input *input) {
@@ -275,9 +276,10 @@ const struct setting_type setting_hosts = {
     .placeholder = "HOST",
     .size = sizeof(struct host_list *),
     .is_list = true,
+    .has_hosts = true,
     .read = read_hosts,
     .write = write_hosts,
     .finish = finish_hosts,
     .release = release_hosts,
-    .is_filler = host_list_is_filler,
+    .check = host_list_check,
 };

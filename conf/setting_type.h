@@ -32,6 +32,7 @@ struct setting_type {
     const char *placeholder; /* stands for a value in help */
     size_t size;             /* of the field */
     bool is_list;            /* `read` is given each entry, and adds it */
+    bool has_hosts;          /* a list file may be a blocklist, and be named as ".@FILE" */
     bool is_secret;          /* a value may hold a password, so a complaint never quotes it */
     bool is_path;            /* `read` is given the path after it has been resolved */
 
@@ -43,7 +44,9 @@ struct setting_type {
     /* The rest are optional. */
     bool (*finish)(void *field); /* after the last entry; false if memory ran out */
     void (*release)(void *field);
-    bool (*is_filler)(struct span line, struct span word); /* words to skip in a list file */
+    /* What `read` would find wrong, without adding it. With this, a wrong line of a list file may
+     * be skipped, and the phrases of both must be constants. */
+    const char *(*check)(struct span entry);
 };
 
 extern const struct setting_type setting_switch;     /* bool */

@@ -5,6 +5,7 @@
 #define CONF_SETTINGS_H
 
 #include "conf/address_list.h"
+#include "conf/bypass_list.h"
 #include "conf/cache_rules.h"
 #include "conf/endpoints.h"
 #include "conf/host_list.h"
@@ -48,7 +49,7 @@ struct settings {
     struct endpoints dns_server; /* empty means the system's */
     bool forwarded_for;
     struct parent_list parent;
-    struct host_list *parent_bypass;
+    struct bypass_list *parent_bypass;
 
     struct host_list *intercept;
     char *ca_dir; /* NULL only for a user who has no home folder */
@@ -77,6 +78,8 @@ struct settings {
     char *admin_token;               /* what admin_token_file holds */
     char *file;                      /* the configuration file that was read, if any */
     char *needs_restart;             /* the keys that were kept as they are running, if any */
+    struct warnings warnings;        /* what was skipped, or is unlikely to do what was meant */
+    struct warnings advice;          /* what may well be meant, and so is only for "larder check" */
 };
 
 /* "--key value", without the dashes. */

@@ -45,13 +45,73 @@ static size_t distance_between(struct span a, struct span b) {
     return cost[a.length][b.length];
 }
 
+/* Whether `word` starts with `stem`, give or take one slip. */
+static bool has_stem(struct span word, struct span stem) {
+    if (stem.length < SHORTEST_PART)
+        return word.length == stem.length && holds_at(word, 0, stem);
+    return distance_between(word, stem) <= 1 ||
+           distance_between(span_first(word, stem.length), stem) <= 1;
+}
+
+static struct span take_word(struct span *rest) {
+    size_t length = 0;
+    while (length < rest->length && fold(rest->data[length]) != '-')
+        length++;
+    struct span word = span_first(*rest, length);
+    *rest = span_skip(*rest, length + 1);
+    return word;
+}
+
+/* Whether a name has a word that forbids, leaves out or sets a floor. */
+static bool is_negative(struct span name) {
+    static const char *const stems[] = {
+        "ban",  "banned", "black",   "block",  "bypass", "deny",   "disable", "disallow",
+        "dont", "drop",   "exclude", "forbid", "ignore", "min",    "minimum", "never",
+        "no",   "not",    "refuse",  "reject", "skip",   "without"};
+    while (name.length) {
+        struct span word = take_word(&name);
+        for (size_t i = 0; i < COUNT_OF(stems); i++)
+            if (has_stem(word, span_of(stems[i])))
+                return true;
+    }
+    return false;
+}
+
+/* Whether `a` is `prefix` and then the very thing that `b` is after `other_prefix`. */
+static bool differs_by(struct span a, const char *prefix, struct span b, const char *other_prefix) {
+    size_t skipped = strlen(prefix), other_skipped = strlen(other_prefix);
+    return spelling_matches(span_first(a, skipped), prefix) &&
+           spelling_matches(span_first(b, other_skipped), other_prefix) &&
+           distance_between(span_skip(a, skipped), span_skip(b, other_skipped)) == 0;
+}
+
+static bool are_opposites(struct span a, struct span b) {
+    static const char *const prefixes[][2] = {
+        {"no", ""}, {"non", ""}, {"un", ""}, {"im", ""}, {"on", "off"}};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (differs_by(a, prefixes[i][0], b, prefixes[i][1]) ||
+            differs_by(b, prefixes[i][0], a, prefixes[i][1]))
+            return true;
+    return is_negative(a) != is_negative(b);
+}
+
+/* A first word in common says little: "deny-clients" is no slip for "deny-hosts". */
+static bool are_close(struct span a, struct span b) {
+    struct span a_rest = a, b_rest = b;
+    if (distance_between(take_word(&a_rest), take_word(&b_rest)) == 0) {
+        a = a_rest;
+        b = b_rest;
+    }
+    return distance_between(a, b) <= MAX(a.length, b.length) / 2;
+}
+
 void spelling_offer(struct spelling *spelling, const char *name) {
     struct span typed = span_first(spelling->typed, LENGTH_LIMIT);
     struct span right = span_first(span_of(name), LENGTH_LIMIT);
     size_t distance = distance_between(typed, right);
-    bool resembles = distance <= MAX(typed.length, right.length) / 2 || holds(typed, right) ||
-                     holds(right, typed);
-    if (resembles && (!spelling->nearest || distance < spelling->distance)) {
+    bool resembles = are_close(typed, right) || holds(typed, right) || holds(right, typed);
+    if (resembles && (!spelling->nearest || distance < spelling->distance) &&
+        !are_opposites(typed, right)) {
         spelling->nearest = name;
         spelling->distance = distance;
     }

@@ -13,7 +13,7 @@ struct spelling {
     size_t distance;     /* to the nearest, in slips of the finger */
 };
 
-/* `name` must outlive the search. */
+/* `name` must outlive the search. One that says the opposite of what was typed is passed over. */
 void spelling_offer(struct spelling *spelling, const char *name);
 
 #endif

@@ -7,9 +7,6 @@
 #include "core/hash.h"
 
 #define FILE_LIMIT (64 * MIB)
-/* The most that htpasswd allows, at which one check takes about ten seconds. */
-#define BCRYPT_COST_LIMIT 17
-#define ROUNDS_LIMIT 10000000
 
 struct user_list {
     struct buffer users; /* an array of struct user, by name */
@@ -21,80 +18,48 @@ static struct user *users_of(const struct user_list *list) {
     return (struct user *)(void *)list->users.data;
 }
 
-static bool is_encoded(struct span text, size_t length, struct span signs) {
-    for (size_t i = 0; i < text.length; i++) {
-        char c = text.data[i];
-        if (!ascii_is_letter(c) && !ascii_is_digit(c) && !span_has(signs, c))
-            return false;
+struct reader {
+    struct user_list *list;
+    char *room; /* in the list's text */
+    struct warnings *warnings;
+    unsigned warning_count;
+    unsigned wrong_count; /* lines that name no user */
+    struct place first_wrong;
+    const char *first_problem;
+};
+
+static void skip_line(struct reader *reader, struct place place, const char *problem) {
+    if (!reader->wrong_count++) {
+        reader->first_wrong = place;
+        reader->first_problem = problem;
     }
-    return text.length == length;
+    if (reader->warning_count++ < FILE_WARNING_LIMIT)
+        warnings_add(reader->warnings, place, "skipped, because %s", problem);
 }
 
-static bool is_salt_and_digest(struct span rest, size_t salt_limit, size_t length) {
-    struct span salt = span_cut(&rest, '$');
-    return salt.length <= salt_limit && is_encoded(rest, length, SPAN("./"));
-}
-
-static bool is_bcrypt(struct span rest) {
-    uint64_t cost;
-    struct span digits = span_cut(&rest, '$');
-    return digits.length == 2 && span_to_number(digits, &cost) && cost >= 4 &&
-           cost <= BCRYPT_COST_LIMIT && is_encoded(rest, 53, SPAN("./"));
-}
-
-static bool is_sha_crypt(struct span rest, size_t length) {
-    uint64_t rounds = 1000;
-    if (span_starts_with(rest, SPAN("rounds=")) &&
-        !span_to_number(span_skip(span_cut(&rest, '$'), SPAN("rounds=").length), &rounds))
-        return false;
-    return rounds >= 1000 && rounds <= ROUNDS_LIMIT && is_salt_and_digest(rest, 16, length);
-}
-
-/* NULL, or what is wrong with the hash. */
-static const char *classify(struct span hash, enum password_scheme *scheme) {
-    struct span rest = span_skip(hash, 1);
-    struct span id = span_starts_with(hash, SPAN("$")) ? span_cut(&rest, '$') : SPAN("");
-    bool is_whole;
-    *scheme = PASSWORD_CRYPT;
-    if (span_starts_with(hash, SPAN("{SHA}"))) {
-        *scheme = PASSWORD_SHA1;
-        is_whole = is_encoded(span_skip(hash, 5), 28, SPAN("+/="));
-    } else if (span_equal(id, SPAN("apr1"))) {
-        *scheme = PASSWORD_APR1;
-        is_whole = is_salt_and_digest(rest, 8, 22);
-    } else if (id.length == 2 && id.data[0] == '2' && span_has(SPAN("aby"), id.data[1])) {
-        is_whole = is_bcrypt(rest);
-    } else if (span_equal(id, SPAN("5")) || span_equal(id, SPAN("6"))) {
-        is_whole = is_sha_crypt(rest, id.data[0] == '5' ? 43 : 86);
-    } else {
-        return "is not hashed with bcrypt, apr1, SHA-256, SHA-512 or {SHA}";
-    }
-    return is_whole && hash.length <= USER_HASH_LIMIT
-               ? NULL
-               : "has a hash that is damaged, or too costly to check";
-}
-
-/* As for Apache, a third field is a remark. */
-static void read_line(struct user_list *list, struct span line, struct place place, char **room,
-                      struct faults *faults) {
+/* As for Apache, a third field is a remark. A user who cannot log in gets a NULL hash. */
+static void read_line(struct reader *reader, struct span line, struct place place) {
     if (!span_has(line, ':')) {
-        faults_add(faults, place, "this is not NAME:HASH, as htpasswd writes it");
+        skip_line(reader, place, "this is not NAME:HASH, as htpasswd writes it");
         return;
     }
     struct user user = {.name = span_trim(span_cut(&line, ':')), .line = place.line};
-    struct span hash = span_trim(text_without_comment(span_cut(&line, ':')));
-    const char *problem = classify(hash, &user.scheme);
     if (!user.name.length || user.name.length > USER_NAME_LIMIT) {
-        faults_add(faults, place, "a user's name has from 1 to %d bytes", USER_NAME_LIMIT);
-    } else if (problem) {
-        faults_add(faults, place, "the password of %s %s; set it again with htpasswd -B",
-                   QUOTED(user.name), problem);
-    } else {
-        user.name = span_place(user.name, room);
-        user.hash = span_place(hash, room).data;
-        *(*room)++ = '\0'; /* there is room, for the colon was not copied */
-        buffer_add(&list->users, (struct span){(const char *)&user, sizeof user});
+        skip_line(reader, place, "a user's name has from 1 to 255 bytes");
+        return;
     }
+    user.name = span_place(user.name, &reader->room);
+    user.hash =
+        span_place(span_trim(text_without_comment(span_cut(&line, ':'))), &reader->room).data;
+    *reader->room++ = '\0'; /* there is room, for the colon was not copied */
+    const char *problem = password_hash_classify(user.hash, &user.scheme);
+    if (problem)
+        user.hash = NULL;
+    if (problem && reader->warning_count++ < FILE_WARNING_LIMIT)
+        warnings_add(reader->warnings, place,
+                     "%s cannot log in, because the password %s; set it again with htpasswd -B",
+                     QUOTED(user.name), problem);
+    buffer_add(&reader->list->users, (struct span){(const char *)&user, sizeof user});
 }
 
 static int by_name(const void *one, const void *other) {
@@ -116,26 +81,50 @@ static void sort(struct user_list *list, const char *path, struct faults *faults
                        MIN(users[i - 1].line, users[i].line));
 }
 
-static int read_users(struct user_list *list, const char *path, struct faults *faults) {
-    struct text_file file;
-    int error = text_file_read(&file, path, FILE_LIMIT);
-    char *room = list->text = error ? NULL : malloc(buffer_length(&file.content) + 1);
-    for (struct span line; room && !faults_are_full(faults) && text_file_next_line(&file, &line);)
-        if (text_without_comment(line).length)
-            read_line(list, line, (struct place){path, file.line}, &room, faults);
-    text_file_free(&file);
-    return !error && (!room || list->users.failed) ? ENOMEM : error;
+/* They were needed only to find names that are given twice. */
+static void drop_locked_users(struct user_list *list) {
+    struct user *users = users_of(list);
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++)
+        if (users[i].hash)
+            users[kept++] = users[i];
+    list->count = kept;
 }
 
-struct user_list *user_list_load(const char *path, struct place named_at, struct faults *faults) {
+static int read_users(struct reader *reader, const char *path) {
+    struct user_list *list = reader->list;
+    struct text_file file;
+    int error = text_file_read(&file, path, FILE_LIMIT);
+    reader->room = list->text = error ? NULL : malloc(buffer_length(&file.content) + 1);
+    for (struct span line; list->text && text_file_next_line(&file, &line);)
+        if (text_without_comment(line).length)
+            read_line(reader, line, (struct place){path, file.line});
+    text_file_free(&file);
+    return !error && (!list->text || list->users.failed) ? ENOMEM : error;
+}
+
+static void finish(const struct reader *reader, const char *path, struct faults *faults) {
+    sort(reader->list, path, faults);
+    if (reader->wrong_count && reader->wrong_count >= reader->list->count)
+        faults_add(faults, reader->first_wrong, "%s; half or more of the file's lines are wrong",
+                   reader->first_problem);
+    if (reader->warning_count > FILE_WARNING_LIMIT)
+        warnings_add(reader->warnings, (struct place){.name = path},
+                     "%u lines in all let nobody log in", reader->warning_count);
+    drop_locked_users(reader->list);
+}
+
+struct user_list *user_list_load(const char *path, struct place named_at, struct faults *faults,
+                                 struct warnings *warnings) {
     unsigned faults_before = faults->count;
     struct user_list *list = calloc(1, sizeof *list);
-    int error = list ? read_users(list, path, faults) : ENOMEM;
+    struct reader reader = {.list = list, .warnings = warnings};
+    int error = list ? read_users(&reader, path) : ENOMEM;
     if (error)
         faults_add(faults, named_at, "cannot read the users in %s: %s", path,
                    text_file_problem(error));
     else
-        sort(list, path, faults);
+        finish(&reader, path, faults);
     if (faults->count == faults_before)
         return list;
     user_list_free(list);

@@ -3,11 +3,9 @@
 #define CONF_USER_LIST_H
 
 #include "conf/faults.h"
+#include "conf/password_hash.h"
 
 #define USER_NAME_LIMIT 255
-#define USER_HASH_LIMIT 383 /* the longest that libcrypt writes */
-
-enum password_scheme { PASSWORD_APR1, PASSWORD_SHA1, PASSWORD_CRYPT };
 
 struct user {
     struct span name;
@@ -18,8 +16,10 @@ struct user {
 
 struct user_list;
 
-/* Blocks. NULL after adding faults, which never quote a hash. `named_at` is where the path was. */
-struct user_list *user_list_load(const char *path, struct place named_at, struct faults *faults);
+/* Blocks. NULL after adding faults. A user whose hash cannot be checked is left out, with a
+ * warning. Neither quotes a hash. `named_at` is where the path was. */
+struct user_list *user_list_load(const char *path, struct place named_at, struct faults *faults,
+                                 struct warnings *warnings);
 /* Accepts NULL. */
 void user_list_free(struct user_list *list);
 

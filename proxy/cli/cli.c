@@ -24,12 +24,29 @@ static enum exit_status print_and_free(struct buffer *text) {
     return failed ? EXIT_FAILED : EXIT_DONE;
 }
 
+static void log_warnings(const struct settings *settings) {
+    for (struct span rest = buffer_span(&settings->warnings.text); rest.length;) {
+        struct span line = span_cut(&rest, '\n');
+        log_warning("%.*s", SPAN_ARGS(line));
+    }
+}
+
+static void log_advice(const struct settings *settings) {
+    for (struct span rest = buffer_span(&settings->advice.text); rest.length;) {
+        struct span line = span_cut(&rest, '\n');
+        log_info("note: %.*s", SPAN_ARGS(line));
+    }
+}
+
 static enum exit_status serve(const struct invocation *invocation) {
     /* Until the server takes them over, and after it has stopped, they must not end the process. */
     signal(SIGHUP, SIG_IGN);
     signal(SIGUSR1, SIG_IGN);
     struct settings *settings = invocation_load_settings(invocation, false);
-    return settings ? (enum exit_status)server_run(settings, &invocation->source) : EXIT_MISUSED;
+    if (!settings)
+        return EXIT_MISUSED;
+    log_warnings(settings);
+    return (enum exit_status)server_run(settings, &invocation->source);
 }
 
 static enum exit_status complain_and_free(struct buffer *errors, enum exit_status status) {
@@ -54,6 +71,8 @@ static enum exit_status check(const struct invocation *invocation) {
     struct settings *settings = invocation_load_settings(invocation, false);
     if (!settings)
         return EXIT_MISUSED;
+    log_warnings(settings);
+    log_advice(settings);
     struct buffer text = {0};
     struct tls_options tls = snapshot_tls_options(settings);
     if (!tls_setup_check(&tls, &text)) {

@@ -148,6 +148,7 @@ static enum reload_outcome prepare(struct reloader *reloader, struct settings *s
     }
     if (!prepare_log(reloader))
         return RELOAD_WRONG;
+    buffer_add(&report->problems, buffer_span(&settings->warnings.text));
     if (settings->needs_restart)
         buffer_add_text(&report->needs_restart, settings->needs_restart);
     return RELOAD_DONE;

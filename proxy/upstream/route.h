@@ -2,6 +2,7 @@
 #ifndef PROXY_UPSTREAM_ROUTE_H
 #define PROXY_UPSTREAM_ROUTE_H
 
+#include "conf/bypass_list.h"
 #include "conf/parent_list.h"
 #include "http/head.h"
 #include "proxy/access/rules.h"
@@ -13,7 +14,7 @@ struct upstream_options {
     const struct access_rules *rules;
     const struct tls_setup *tls;
     struct parent_list parents;
-    const struct host_list *parent_bypass;
+    const struct bypass_list *parent_bypass;
     int64_t min_upload_rate; /* bytes a second */
     int64_t connect_timeout, response_timeout, transfer_timeout, unattended_fill_timeout;
 };
@@ -27,7 +28,8 @@ struct route {
 
 static inline bool route_has_parent(const struct route *route) {
     return route->options->parents.count &&
-           !host_list_has(route->options->parent_bypass, route->url.host);
+           !bypass_list_has(route->options->parent_bypass, route->url.host, &route->url.address,
+                            route->url.port);
 }
 
 /* Whether a parent is asked for a tunnel, and not given the request itself. */

@@ -4,8 +4,11 @@ from harness import Origin, Reply, fresh
 
 
 def assert_denied(response):
-    assert response.status == 403
-    assert response.error in ("http_request_denied", "destination_ip_prohibited")
+    assert (response.status, response.error) == (403, "http_request_denied")
+
+
+def assert_prohibited(response):
+    assert (response.status, response.error) == (403, "destination_ip_prohibited")
 
 
 def test_only_allowed_clients_are_served_even_from_the_cache(start, origin):
@@ -43,7 +46,7 @@ def test_a_port_that_is_no_longer_allowed_gives_no_hits(larder, origin):
 def test_the_unspecified_address_is_not_a_way_to_this_machine(larder, origin, dns):
     dns.names["zero.test"] = ["0.0.0.0"]
     for host in "0.0.0.0", "0", "[::ffff:0.0.0.0]", "zero.test":
-        assert_denied(larder.get(origin.url(host=host)))
+        assert_prohibited(larder.get(origin.url(host=host)))
     assert not origin.connections
 
 
@@ -51,14 +54,14 @@ def test_its_own_ports_are_never_a_destination(start):
     larder = start(connect_ports="1-65535", http_ports="1-65535")
     for _, port in larder.addresses + larder.admin_addresses:
         for host in "127.0.0.1", "origin.test", "127.1", "[::ffff:127.0.0.1]":
-            assert_denied(larder.get(f"http://{host}:{port}/api/stats"))
-            assert_denied(larder.get(f"{host}:{port}", "CONNECT"))
+            assert_prohibited(larder.get(f"http://{host}:{port}/api/stats"))
+            assert_prohibited(larder.get(f"{host}:{port}", "CONNECT"))
 
 
 def test_a_direct_request_is_not_forwarded_by_its_host_field(larder, origin):
     origin.serve(Reply(), path="/page")
-    assert larder.get("/page", host=origin.authority).status in (400, 404)
-    assert larder.get("/api/stats").status in (400, 404)
+    assert larder.get("/page", host=origin.authority).status == 404
+    assert larder.get("/api/stats").status == 404
     assert not origin.connections
 
 
@@ -67,12 +70,12 @@ def test_a_neighbour_reaches_loopback_by_no_route(neighbour, start, origin, gate
     larder = start(threads=1, connect_ports=origin.port)
     passed, stored, filling = (origin.serve(answer, host="origin.test")
                                for answer in (Reply(), fresh(), fresh().interrupted(gate, 2)))
-    assert_denied(larder.connect(source=neighbour).get(passed))
-    assert_denied(larder.connect(source=neighbour).get(origin.authority, "CONNECT"))
+    assert_prohibited(larder.connect(source=neighbour).get(passed))
+    assert_prohibited(larder.connect(source=neighbour).get(origin.authority, "CONNECT"))
     larder.ask(filling).head()
     larder.get(stored)
     for url in passed, stored, filling:
-        assert_denied(larder.connect(source=neighbour).get(url))
+        assert_prohibited(larder.connect(source=neighbour).get(url))
     assert len(origin.requests) == 2
 
 

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from harness import run_larder
+from harness import cases, run_larder
 
 ROOT = pathlib.Path(__file__).parents[2]
 
@@ -65,6 +65,57 @@ def test_every_fault_is_reported_with_its_place(run, save, command):
         "larder.conf:2", "larder.conf:4", "clients:2", "LARDER_OFLINE", "--idle-timeout"]
     assert "did you mean cache-size?" in lines[0]
     assert "did you mean LARDER_OFFLINE?" in lines[3]
+
+
+@cases("line, guess",
+       deny_clients=("deny-clients = 10.0.0.1", None),
+       misspelt=("deni-clients = ::1", "deny-hosts"),
+       block_clients=("blocked_clients = ::1", None),
+       deny_ports=("deny-ports = 25", "deny-hosts"),
+       allow=("allow-addresses = ::1", "exempt-addresses"), no=("no-intercept = a.test", None),
+       joined=("nointercept = a.test", None), online=("online = yes", None),
+       least=("min-object-size = 1M", None), mutable=("[rule a]\ncache = mutable", None),
+       block_hosts=("block-hosts = a.test", "deny-hosts"), slip=("dney-hosts = a", "deny-hosts"))
+def test_no_suggestion_is_the_opposite_of_what_was_typed(run, save, line, guess):
+    save("larder.conf", line)
+    done = run("check")
+    assert done.returncode == 2
+    assert re.findall(r"did you mean (.*)\?", done.stderr) == ([guess] if guess else [])
+
+
+@pytest.mark.parametrize("line", [
+    "http_access deny all", "acl lan src fc00::/7", "http_port 127.0.0.1:3128", "http_port = 3128",
+    "cache_peer up.test parent 3128 0 login=me:hunter2", "cache_dir ufs /var/spool 100 16 256",
+    "[rule a]\nrefresh_pattern . 0 20% 4320"])
+def test_a_line_of_squid_conf_gets_a_pointer(run, save, line):
+    save("larder.conf", line)
+    done = run("check")
+    assert done.returncode == 2 and "from-squid.md" in done.stderr and "hunter2" not in done.stderr
+
+
+def test_a_line_without_its_sign_does_not_show_a_password(run, save):
+    save("larder.conf", "parent http://me:hunter2@up.test:3128")
+    assert run("check").stderr == (
+        'larder.conf:1: the line that starts with "parent" is not of the form key = value\n')
+
+
+@cases("typed, quoted",
+       letters=("Москва é 東京".encode(), "Москва é 東京"),
+       long=(("я" * 99).encode(), "я" * 59 + "..."),
+       controls=("é\x1b\x9b".encode(), r"é\x1b\xc2\x9b"),
+       invisible=("é\u200b\u202e".encode(), r"é\xe2\x80\x8b\xe2\x80\xae"),
+       invalid=(b"\xc3\xa9\xe9 \xc0\xaf\xed\xa0\x80\xf4\x90\x80\x80\xd0",
+                r"é\xe9 \xc0\xaf\xed\xa0\x80\xf4\x90\x80\x80\xd0"))
+def test_a_wrong_value_is_shown_as_typed_where_that_is_safe(run, tmp_path, typed, quoted):
+    (tmp_path / "larder.conf").write_bytes(b"offline = " + typed)
+    assert run("check").stderr == f'larder.conf:1: offline: "{quoted}" is neither yes nor no\n'
+
+
+def test_sizes_may_be_written_as_for_kubernetes(run):
+    settings = shown(run("check", "--show", "--cache-size", "2Gi", "--max-object-size", "0.5GiB",
+                         "--min-upload-rate", "1Ki"))
+    assert settings.items() >= {"cache-size": "2G", "max-object-size": "512M",
+                                "min-upload-rate": "1K"}.items()
 
 
 def test_a_flag_beats_the_environment_which_beats_the_file(run, save):

@@ -1,6 +1,7 @@
 """Basic proxy authentication, against files that the real htpasswd wrote."""
 
 import concurrent.futures
+import ctypes
 import json
 import resource
 
@@ -179,11 +180,52 @@ def test_the_file_may_be_as_people_save_it_or_empty(start, origin, tmp_path):
     assert_challenged(larder.get(url, proxy_authorization=ALICE))
 
 
+def test_every_method_of_libcrypt_is_checked(start, origin, tmp_path):
+    library = ctypes.CDLL("libcrypt.so.1")
+    library.crypt.restype = library.crypt_gensalt.restype = ctypes.c_char_p
+    prefixes = b"$1$", b"$y$", b"$gy$", b"$7$", b"$2a$", b"$sha1", b"$md5", b"$3$", b"_", b""
+    salts = [library.crypt_gensalt(prefix, ctypes.c_ulong(0), None, 0) for prefix in prefixes]
+    salts += [b"$2x$04$" + b"." * 22, b"bigcrypt......"]
+    (tmp_path / "users").write_bytes(b"".join(
+        b"u%d:%s\n" % (number, library.crypt(b"open sesame", salt))
+        for number, salt in enumerate(salts)))
+    larder = start(auth_file=tmp_path / "users")
+    assert "warning" not in larder.stderr
+    url = origin.serve(fresh())
+    for number in range(len(salts)):
+        client = larder.connect(source=f"127.0.0.{10 + number}")
+        assert [client.get(url, proxy_authorization=basic(f"u{number}", password)).status
+                for password in ("open sesame", "shut sesame")] == [200, 407]
+
+
+@cases("digest, complaint",
+       plain=("hunter2", "is not hashed with"),
+       unknown=("$argon2id$v=19$hunter2", "is not hashed with"),
+       disabled=("!$1$hunter2", "is not hashed with"),
+       empty=("", "is not hashed with"),
+       cut_short=("$apr1$salt$hunter2", "damaged"),
+       endless=("$2y$31$" + "hunter2".ljust(53, "x"), "too costly"))
+def test_a_hash_that_cannot_be_checked_locks_out_only_its_user(
+        start, origin, tmp_path, digest, complaint):
+    (tmp_path / "users").write_text(htpasswd("alice", "open sesame", "-s") + f"bob:{digest}")
+    larder = start(auth_file=tmp_path / "users")
+    larder.said(f'warning: .*users:2: "bob" cannot log in.*{complaint}')
+    assert "hunter2" not in larder.stderr
+    url = origin.serve(fresh())
+    assert larder.get(url, proxy_authorization=ALICE).status == 200
+    for password in digest, "open sesame":
+        assert_challenged(larder.get(url, proxy_authorization=basic("bob", password)))
+
+
+def test_stray_lines_among_many_users_get_a_few_warnings(tmp_path):
+    line = htpasswd("", "a", "-s")
+    (tmp_path / "users").write_text("".join(f"u{n}{line}" for n in range(99)) + "hunter2\n" * 50)
+    done = run_larder(tmp_path, "check", "--auth-file", "users")
+    assert done.returncode == 0 and len(done.stderr.splitlines()) == 6
+    assert "users: 50 lines in all" in done.stderr and "hunter2" not in done.stderr
+
+
 @cases("line, complaint",
-       plain=("bob:hunter2", "is not hashed with"),
-       des=("bob:hunter2hunter", "is not hashed with"),
-       cut_short=("bob:$apr1$salt$hunter2", "damaged"),
-       endless=("bob:$2y$31$" + "hunter2".ljust(53, "x"), "too costly"),
        no_colon=("bob hunter2", "NAME:HASH"),
        no_name=(":hunter2", "name"),
        twice=("alice:{SHA}" + "hunter2".ljust(27, "x") + "=", "on line 1 already"))

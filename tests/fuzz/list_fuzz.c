@@ -30,6 +30,7 @@ static void try_hosts(const struct words *words) {
     for (size_t i = 0; i < words->count; i++) {
         alone[i] = NULL;
         is_entry[i] = !host_list_add(&alone[i], &words->rules[i]);
+        REQUIRE(is_entry[i] == !host_list_check(words->rules[i].text));
         REQUIRE(host_list_finish(alone[i]));
     }
     struct buffer storage = {0};
@@ -107,7 +108,8 @@ FUZZ_TARGET(input) {
         if (host_list_is_filler(input, word))
             continue;
         struct place place = {"list", (unsigned)words.count + 1};
-        words.rules[words.count++] = (struct rule){word, place, .in_list_file = true};
+        words.rules[words.count++] =
+            (struct rule){.text = word, .place = place, .in_list_file = true};
     }
     try_hosts(&words);
     try_addresses(&words);

@@ -36,6 +36,7 @@ static bool load(struct span text, struct buffer *out) {
         REQUIRE(lines <= FAULT_LIMIT + 1);
         return false;
     }
+    REQUIRE(!fuzz_has_any(buffer_span(&settings->warnings.text), SPAN("\0\r\x1b")));
     REQUIRE(settings->listen.count && settings->threads && settings->cache_dir);
     REQUIRE(settings->max_object_size <= settings->cache_size);
     for (size_t i = 0; i < settings->admin_listen.count; i++)

@@ -93,7 +93,8 @@ TEST(each_fault_has_its_line_and_its_cause) {
         const char *line, *complaint;
     } rows[] = {
         {"cache-sise = 1G", "did you mean cache-size?"},
-        {"http_port = 3128", "did you mean http-ports?"},
+        {"http_port = 3128", "from-squid.md"},
+        {"http-port = 3128", "did you mean http-ports?"},
         {"token = x", "did you mean admin-token-file?"},
         {"zzzzzz = 1", "larder --help lists them"},
         {"listen 127.0.0.1:80", "key = value"},
@@ -102,7 +103,7 @@ TEST(each_fault_has_its_line_and_its_cause) {
         {"cache-size =", "needs a value"},
         {"cache-size = 1000", "not between 1M and"},
         {"cache-size = 99999999999999999999T", "not between"},
-        {"cache\xe2\x80\x93size = 1G", "\"cache\\xe2\\x80\\x93size\" is not a setting"},
+        {"cache\xe2\x80\x93size = 1G", "\"cache\xe2\x80\x93size\" is not a setting; did you mean"},
         {"threads = 4294967297", "not between 1 and 256"},
         {"head-timeout = 30", "with a unit"},
         {"head-timeout = 0", "not between 1ms"},
@@ -119,6 +120,7 @@ TEST(each_fault_has_its_line_and_its_cause) {
         {"admin-listen = 0.0.0.0", "needs admin-token-file"},
         {"admin-token-file = absent", "No such file"},
         {"deny-hosts = @absent", "cannot read the list absent: No such file"},
+        {"allow-clients = .@list", "without a dot"},
         {"deny-hosts = @ list", "must follow @"},
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {

@@ -30,8 +30,8 @@ static void load_users(const char *text) {
     close(fd);
     struct buffer errors = {0};
     user_list_free(users);
-    doorman.users = users =
-        user_list_load(path, (struct place){0}, &(struct faults){.text = &errors});
+    doorman.users = users = user_list_load(
+        path, (struct place){0}, &(struct faults){.text = &errors}, &(struct warnings){0});
     unlink(path);
     assert_non_null(users);
 }
