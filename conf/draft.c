@@ -80,9 +80,9 @@ static bool names_file(struct span word) {
     return span_starts_with(word, SPAN("@")) || span_starts_with(word, SPAN(".@"));
 }
 
-/* `word` is "@FILE" or ".@FILE". */
+/* `word` is "@FILE" or ".@FILE", and `rest` follows it in the list. */
 static void read_list_file(struct draft *draft, const struct setting *setting, struct span word,
-                           struct place place) {
+                           struct span rest, struct place place) {
     bool covers_subdomains = span_cut(&word, '@').length > 0;
     if (!word.length) {
         faults_add(&draft->faults, place, "the name of a file must follow @, with no space");
@@ -100,6 +100,7 @@ static void read_list_file(struct draft *draft, const struct setting *setting, s
     struct list_file file = {.path = buffer_text(&path),
                              .named_at = place,
                              .covers_subdomains = covers_subdomains,
+                             .may_be_cut = span_starts_with(rest, SPAN(" ")),
                              .setting = setting,
                              .field = field_of(draft->record, setting),
                              .faults = &draft->faults,
@@ -121,7 +122,7 @@ static void read_list(struct draft *draft, const struct setting *setting, struct
     struct span word;
     while (!faults_are_full(&draft->faults) && text_next_word(&value, &word)) {
         if (names_file(word))
-            read_list_file(draft, setting, word, place);
+            read_list_file(draft, setting, word, value, place);
         else
             read_value(draft, setting, (struct rule){.text = word, .place = place});
     }

@@ -1,5 +1,7 @@
 #include "conf/list_file.h"
 
+#include <errno.h>
+
 #include "conf/blocklist_line.h"
 #include "conf/host_list.h"
 #include "conf/text_file.h"
@@ -233,8 +235,13 @@ void list_file_read(const struct list_file *file) {
     struct text_file text;
     int error = text_file_read(&text, file->path, FILE_LIMIT);
     if (error)
-        faults_add(file->faults, file->named_at, "cannot read the list %s: %s", file->path,
-                   text_file_problem(error));
+        faults_add(file->faults, file->named_at, "cannot read the list %s: %s%s", file->path,
+                   text_file_problem(error),
+                   error == ENOENT && file->may_be_cut ? "; write @\"FILE\" if the name has spaces"
+                                                       : "");
+    else if (!text.unread.length) /* as a failed download leaves it */
+        warnings_add(file->warnings, (struct place){.name = file->path}, "%s: the file is empty",
+                     file->setting->key);
     struct reader reader = {.file = file, .type = file->setting->type};
     survey(&reader, text);
     for (struct span line; !faults_are_full(file->faults) && text_file_next_line(&text, &line);) {

@@ -9,6 +9,7 @@ struct list_file {
     const char *path;
     struct place named_at;
     bool covers_subdomains; /* it was named as ".@FILE" */
+    bool may_be_cut;        /* a space follows the name, and may be a part of it */
     const struct setting *setting;
     void *field;
 

@@ -73,6 +73,15 @@ def test_a_file_that_is_not_the_list_that_was_meant_is_refused(check, text, comp
     assert done.returncode == 2 and complaint in done.stderr
 
 
+def test_an_empty_file_is_warned_of_unless_a_comment_shows_that_it_is_meant(check):
+    assert check("").stderr == "larder: warning: list: deny-hosts: the file is empty\n"
+    assert check("# Nothing yet\n").stderr == ""
+
+
+def test_a_name_that_was_cut_at_a_space_is_explained(check):
+    assert 'write @"FILE" if the name has spaces' in check("", value="@my list").stderr
+
+
 def test_a_skipped_line_admits_nobody(start, origin, tmp_path):
     (tmp_path / "list").write_text("127.0.0.2\n127.0.0.3\n127.0.0.4\nexcept 127.0.0.5\n"
                                    "127.0.0.6 /8\n")
@@ -137,7 +146,8 @@ def test_a_dot_before_the_file_covers_subdomains(denied):
     hosts = "social.test www.social.test www.chat.test asocial.test"
     text = "social.test\n0.0.0.0 chat.test\n192.0.2.1\n"
     assert denied(text, hosts) == "social.test"
-    assert denied(text, hosts, deny_hosts=".@../list") == "social.test www.social.test www.chat.test"
+    covered = denied(text, hosts, deny_hosts=".@../list")
+    assert covered == "social.test www.social.test www.chat.test"
 
 
 def test_check_points_to_the_dot_only_for_a_list_of_bare_names(check):
