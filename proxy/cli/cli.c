@@ -1,7 +1,11 @@
 #include "proxy/cli/cli.h"
 
+#include <fcntl.h>
+#include <pwd.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "conf/load.h"
 #include "conf/reference.h"
@@ -55,14 +59,30 @@ static enum exit_status complain_and_free(struct buffer *errors, enum exit_statu
     return status;
 }
 
+/* A key that root made in a service's folder would be one that the service cannot read. */
+static bool drop_to_owner_of_ca(const struct settings *settings) {
+    if (settings->user || !settings->ca_dir || geteuid() != 0)
+        return privileges_drop(settings->user);
+    int folder = open(settings->ca_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return true;
+    struct stat status;
+    bool will_make_key = faccessat(folder, "ca.key", F_OK, 0) != 0;
+    struct passwd account, *owner = NULL;
+    char strings[4 * KIB];
+    if (will_make_key && fstat(folder, &status) == 0)
+        getpwuid_r(status.st_uid, &account, strings, sizeof strings, &owner);
+    close(folder);
+    return privileges_drop(owner ? owner->pw_name : NULL);
+}
+
 static enum exit_status print_ca(const struct invocation *invocation) {
     struct settings *settings = invocation_load_settings(invocation, false);
     if (!settings)
         return EXIT_MISUSED;
     struct buffer text = {0}, errors = {0};
     struct tls_options tls = snapshot_tls_options(settings);
-    bool is_written =
-        privileges_drop(settings->user) && tls_setup_write_anchor(&tls, &text, &errors);
+    bool is_written = drop_to_owner_of_ca(settings) && tls_setup_write_anchor(&tls, &text, &errors);
     settings_free(settings);
     return is_written ? print_and_free(&text) : complain_and_free(&errors, EXIT_FAILED);
 }

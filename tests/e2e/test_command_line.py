@@ -2,6 +2,10 @@
 
 import functools
 import json
+import os
+import pathlib
+import shutil
+import tempfile
 
 import pytest
 
@@ -135,3 +139,13 @@ def test_a_proxy_that_is_not_running_is_named(run, origin):
     done = run("stats")
     assert done.returncode == 1
     assert f"{origin.authority}: Connection refused" in done.stderr
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it is about what root does")
+def test_root_makes_the_ca_as_the_owner_of_its_folder(tmp_path):
+    with tempfile.TemporaryDirectory() as folder:  # nobody cannot reach into tmp_path
+        shutil.chown(folder, "nobody")
+        made = run_larder(tmp_path, "ca", "--ca-dir", folder)
+        assert made.returncode == 0
+        assert pathlib.Path(folder, "ca.key").owner() == "nobody"
+        assert run_larder(tmp_path, "ca", "--ca-dir", folder).stdout == made.stdout
