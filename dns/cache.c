@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-/* The floor is for the hosts file, whose entries have no TTL, and for servers that say 0. */
+/* The floor is for servers that say 0. */
 #define SHORTEST_LIFETIME (2 * SECOND)
 #define LONGEST_LIFETIME HOUR
 /* c-ares does not pass on the SOA record that would say how long a denial holds. */

@@ -1,27 +1,25 @@
 #include "dns/channel.h"
 
 #include <ares.h>
-#include <netdb.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 
-#include "core/buffer.h"
 #include "core/log.h"
 #include "core/timer.h"
 
-#define WORN_AFTER (30 * SECOND)
 #define QUESTIONS_PER_PORT 64
-#define POLL_INTERVAL 10
 
 struct dns_channel {
     ares_channel ares;
     struct reactor *reactor;
     struct list watches;
-    struct timer timer; /* for c-ares's next retry */
-    struct task retry;
-    int64_t created;
+    int64_t timeout;
+    struct timer timer; /* from the latest question */
+    struct task give_up;
     size_t open;             /* questions not yet answered */
     size_t asked_since_idle; /* all of which left from the same port */
-    bool must_poll;          /* memory ran out to watch a socket */
+    bool is_deaf;            /* memory ran out to watch a socket */
 };
 
 /* One of c-ares's sockets. */
@@ -30,47 +28,34 @@ struct watch {
     struct event event;
 };
 
-bool dns_library_init(void) {
-    return ares_library_init(ARES_LIB_INIT_ALL) == ARES_SUCCESS;
+static void give_up(struct task *task) {
+    struct dns_channel *channel = OWNER_OF(task, struct dns_channel, give_up);
+    ares_cancel(channel->ares);
+    channel->is_deaf = false;
 }
 
-void dns_library_free(void) {
-    ares_library_cleanup();
+#if ARES_VERSION >= 0x012200
+/* Whatever timeout it is given, c-ares 1.34 cuts it to as little as 250 ms for a server that has
+ * been quick, and then closes the socket on which the answer would come. So it is not allowed to
+ * look at its timeouts while a question is open. */
+static void process(struct dns_channel *channel, ares_socket_t fd, short what) {
+    ares_fd_events_t ready = {fd, (what & EV_READ ? ARES_FD_EVENT_READ : 0) |
+                                      (what & EV_WRITE ? ARES_FD_EVENT_WRITE : 0)};
+    ares_process_fds(channel->ares, &ready, 1, ARES_PROCESS_FLAG_SKIP_NON_FD);
+    if (!channel->open) /* closes the sockets */
+        ares_process_fds(channel->ares, NULL, 0, ARES_PROCESS_FLAG_NONE);
 }
-
-/* Due after every call into c-ares. */
-static void set_timer(struct dns_channel *channel) {
-    struct timeval wait;
-    if (!ares_timeout(channel->ares, NULL, &wait))
-        timer_stop(&channel->timer);
-    else if (channel->must_poll)
-        timer_start(&channel->timer, POLL_INTERVAL);
-    else
-        timer_start(&channel->timer, wait.tv_sec * SECOND + wait.tv_usec / 1000 + 1);
+#else
+static void process(struct dns_channel *channel, ares_socket_t fd, short what) {
+    ares_process_fd(channel->ares, what & EV_READ ? fd : ARES_SOCKET_BAD,
+                    what & EV_WRITE ? fd : ARES_SOCKET_BAD);
 }
-
-static void poll_sockets(struct dns_channel *channel) {
-    ares_socket_t sockets[ARES_GETSOCK_MAXNUM];
-    unsigned wanted = (unsigned)ares_getsock(channel->ares, sockets, ARES_GETSOCK_MAXNUM);
-    for (unsigned i = 0; i < ARES_GETSOCK_MAXNUM; i++)
-        if (wanted >> i & 1)
-            ares_process_fd(channel->ares, sockets[i], ARES_SOCKET_BAD);
-}
-
-static void on_retry(struct task *task) {
-    struct dns_channel *channel = OWNER_OF(task, struct dns_channel, retry);
-    if (channel->must_poll)
-        poll_sockets(channel);
-    ares_process_fd(channel->ares, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
-    set_timer(channel);
-}
+#endif
 
 static void on_socket_ready(evutil_socket_t fd, short what, void *argument) {
     struct dns_channel *channel = argument;
     reactor_note(channel->reactor, "dns");
-    ares_process_fd(channel->ares, what & EV_READ ? fd : ARES_SOCKET_BAD,
-                    what & EV_WRITE ? fd : ARES_SOCKET_BAD);
-    set_timer(channel);
+    process(channel, fd, what);
 }
 
 static void stop_watching(struct dns_channel *channel, ares_socket_t fd) {
@@ -84,68 +69,66 @@ static void stop_watching(struct dns_channel *channel, ares_socket_t fd) {
     }
 }
 
+static bool start_watching(struct dns_channel *channel, ares_socket_t fd, short events) {
+    struct watch *watch = calloc(1, sizeof *watch);
+    if (!watch)
+        return false;
+    event_assign(&watch->event, channel->reactor->base, fd, events, on_socket_ready, channel);
+    list_append(&channel->watches, &watch->link);
+    return event_add(&watch->event, NULL) == 0;
+}
+
 static void on_socket_state(void *argument, ares_socket_t fd, int readable, int writable) {
     struct dns_channel *channel = argument;
     stop_watching(channel, fd);
-    if (!readable && !writable)
-        return;
-    struct watch *watch = calloc(1, sizeof *watch);
-    if (!watch) {
-        channel->must_poll = true;
-        return;
-    }
     short events = (short)(EV_PERSIST | (readable ? EV_READ : 0) | (writable ? EV_WRITE : 0));
-    event_assign(&watch->event, channel->reactor->base, fd, events, on_socket_ready, channel);
-    channel->must_poll |= event_add(&watch->event, NULL) != 0;
-    list_append(&channel->watches, &watch->link);
+    if ((readable || writable) && !start_watching(channel, fd, events)) {
+        channel->is_deaf = true;
+        reactor_schedule(channel->reactor, &channel->give_up);
+    }
 }
 
-/* c-ares doubles its wait at each try. There are just enough tries to fill the timeout. */
-static int start_ares(struct dns_channel *channel, int64_t timeout, bool search) {
+/* c-ares is left nothing to find in the system's files, which a reactor must not read. */
+static int start_ares(struct dns_channel *channel) {
     struct ares_options options = {
-        .flags = ARES_FLAG_NOALIASES | (search ? 0 : ARES_FLAG_NOSEARCH),
-        .timeout = (int)MIN(timeout / 4 + 1, SECOND),
+        .flags = ARES_FLAG_NOALIASES | ARES_FLAG_NOSEARCH,
+        .timeout = (int)MIN(channel->timeout, INT_MAX),
+        .tries = 1,
+        .lookups = (char[]){"b"}, /* DNS only */
+        .resolvconf_path = (char[]){"/dev/null"},
         .sock_state_cb = on_socket_state,
         .sock_state_cb_data = channel,
     };
-    for (int64_t waited = 0; waited < timeout; options.tries++)
-        waited += (int64_t)options.timeout << options.tries;
-
-    int given = ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_SOCK_STATE_CB;
-    if (!search)
-        given |= ARES_OPT_DOMAINS; /* an empty list, since c-ares 1.18 ignores the flag */
+    int given = ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_LOOKUPS |
+                ARES_OPT_RESOLVCONF | ARES_OPT_SOCK_STATE_CB;
+    given |= ARES_OPT_DOMAINS; /* an empty list, since c-ares 1.18 ignores the flag */
 #ifdef ARES_OPT_QUERY_CACHE
     given |= ARES_OPT_QUERY_CACHE; /* a lifetime of 0, since the resolver has its own cache */
 #endif
     return ares_init_options(&channel->ares, &options, given);
 }
 
-static int set_servers(struct dns_channel *channel, const struct dns_options *options) {
-    struct buffer list = {0};
-    for (size_t i = 0; i < options->server_count; i++) {
-        char text[ADDRESS_TEXT_SIZE];
-        buffer_add_text(&list, i ? "," : "");
-        buffer_add_text(&list, address_format_with_port(&options->servers[i], text));
-    }
-    const char *text = buffer_text(&list);
-    int error = list.failed ? ARES_ENOMEM : ares_set_servers_ports_csv(channel->ares, text);
-    buffer_free(&list);
-    return error;
+static int set_server(struct dns_channel *channel, const struct dns_server *server) {
+    char address[ADDRESS_TEXT_SIZE], text[ADDRESS_TEXT_SIZE + 1 + IF_NAMESIZE];
+    const char *zone = ARES_VERSION >= 0x011800 ? server->zone : ""; /* not understood before */
+    snprintf(text, sizeof text, "%s%s%s", address_format_with_port(&server->address, address),
+             *zone ? "%" : "", zone);
+    return ares_set_servers_ports_csv(channel->ares, text);
 }
 
-struct dns_channel *dns_channel_new(struct reactor *reactor, const struct dns_options *options,
-                                    bool search) {
+struct dns_channel *dns_channel_new(struct reactor *reactor, const struct dns_server *server,
+                                    int64_t timeout) {
     struct dns_channel *channel = malloc(sizeof *channel);
     int error = ARES_ENOMEM;
     if (channel) {
-        *channel = (struct dns_channel){
-            .reactor = reactor, .retry.run = on_retry, .created = reactor_now(reactor)};
+        *channel =
+            (struct dns_channel){.reactor = reactor, .timeout = timeout, .give_up.run = give_up};
         list_init(&channel->watches);
-        timer_init(&channel->timer, reactor, &channel->retry);
-        error = start_ares(channel, options->timeout, search);
+        timer_init(&channel->timer, reactor, &channel->give_up);
+        error = start_ares(channel);
     }
-    if (!error && options->server_count)
-        error = set_servers(channel, options);
+    if (!error)
+        error = set_server(channel, server);
     if (!error)
         return channel;
     log_error("cannot set up name lookups: %s", ares_strerror(error));
@@ -159,7 +142,7 @@ void dns_channel_free(struct dns_channel *channel) {
     if (channel->ares)
         ares_destroy(channel->ares);
     timer_stop(&channel->timer);
-    task_cancel(&channel->retry);
+    task_cancel(&channel->give_up);
     free(channel);
 }
 
@@ -172,6 +155,7 @@ static enum dns_status status_of(int error) {
     case ARES_EBADNAME:
         return DNS_NO_SUCH_NAME;
     case ARES_ETIMEOUT:
+    case ARES_ECANCELLED:
         return DNS_TIMED_OUT;
     case ARES_ENOMEM:
         return DNS_OVERLOADED;
@@ -197,40 +181,30 @@ static struct dns_answer read_addresses(const struct ares_addrinfo *result) {
 static void on_result(void *argument, int error, int timeouts, struct ares_addrinfo *result) {
     (void)timeouts;
     struct dns_question *question = argument;
-    struct dns_answer answer = {.status = status_of(error)};
+    struct dns_channel *channel = question->channel;
+    bool went_unheard = error == ARES_ECANCELLED && channel->is_deaf;
+    struct dns_answer answer = {.status = went_unheard ? DNS_OVERLOADED : status_of(error)};
     if (result && result->nodes)
         answer = read_addresses(result);
     if (result)
         ares_freeaddrinfo(result);
-    if (--question->channel->open == 0)
-        question->channel->asked_since_idle = 0;
+    if (--channel->open == 0)
+        channel->asked_since_idle = 0;
     question->answered(question, &answer);
-}
-
-static bool is_in_hosts_file(struct dns_channel *channel, const char *name, int family) {
-    struct hostent *host;
-    if (ares_gethostbyname_file(channel->ares, name, family, &host) != ARES_SUCCESS)
-        return false;
-    ares_free_hostent(host);
-    return true;
 }
 
 void dns_channel_ask(struct dns_channel *channel, struct dns_question *question, const char *name,
                      int family) {
-    int wanted = family == ADDRESS_V4 ? AF_INET : AF_INET6;
-    int other = family == ADDRESS_V4 ? AF_INET6 : AF_INET;
     question->channel = channel;
     channel->open++;
     channel->asked_since_idle++;
-    /* A line in the hosts file speaks for both families, or DNS would lead around it. */
-    if (is_in_hosts_file(channel, name, other) && !is_in_hosts_file(channel, name, wanted)) {
-        on_result(question, ARES_ENODATA, 0, NULL);
-        return;
-    }
+    if (!channel->is_deaf)
+        task_cancel(&channel->give_up); /* it may be due for the question before */
+    timer_start(&channel->timer, channel->timeout);
     /* Sorting would cost a socket and a connect for each address. */
-    struct ares_addrinfo_hints hints = {.ai_family = wanted, .ai_flags = ARES_AI_NOSORT};
+    struct ares_addrinfo_hints hints = {.ai_family = family == ADDRESS_V4 ? AF_INET : AF_INET6,
+                                        .ai_flags = ARES_AI_NOSORT};
     ares_getaddrinfo(channel->ares, name, NULL, &hints, on_result, question);
-    set_timer(channel);
 }
 
 bool dns_channel_is_idle(const struct dns_channel *channel) {
@@ -238,6 +212,5 @@ bool dns_channel_is_idle(const struct dns_channel *channel) {
 }
 
 bool dns_channel_is_worn(const struct dns_channel *channel) {
-    return channel->asked_since_idle >= QUESTIONS_PER_PORT ||
-           reactor_now(channel->reactor) - channel->created >= WORN_AFTER;
+    return channel->asked_since_idle >= QUESTIONS_PER_PORT;
 }

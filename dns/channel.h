@@ -1,18 +1,16 @@
-/* One c-ares channel, driven by a reactor. For that reactor's thread. */
+/* A c-ares channel to one name server, driven by a reactor. It sends each question once, exactly as
+ * it is given, and listens for the whole timeout. For that reactor's thread. */
 #ifndef DNS_CHANNEL_H
 #define DNS_CHANNEL_H
+
+#include <net/if.h>
 
 #include "core/reactor.h"
 #include "dns/answer.h"
 
-/* Once for the process, before any thread starts and after all have ended. */
-bool dns_library_init(void);
-void dns_library_free(void);
-
-struct dns_options {
-    const struct address *servers; /* with ports; none means the system's */
-    size_t server_count;
-    int64_t timeout; /* for a whole lookup, retries included */
+struct dns_server {
+    struct address address; /* with its port */
+    char zone[IF_NAMESIZE]; /* the interface of a link-local address, or "" */
 };
 
 struct dns_channel;
@@ -24,19 +22,19 @@ struct dns_question {
     struct dns_channel *channel;
 };
 
-/* Reads the system's resolver configuration, of which the search list applies only with `search`.
- * Logs why, and returns NULL, if it fails. */
-struct dns_channel *dns_channel_new(struct reactor *reactor, const struct dns_options *options,
-                                    bool search);
+/* Logs why, and returns NULL, if it fails. */
+struct dns_channel *dns_channel_new(struct reactor *reactor, const struct dns_server *server,
+                                    int64_t timeout);
 /* Questions still open end with DNS_SERVER_FAILED. Accepts NULL. */
 void dns_channel_free(struct dns_channel *channel);
 
+/* A question without an answer ends at the latest when the channel's last one has timed out. */
 void dns_channel_ask(struct dns_channel *channel, struct dns_question *question, const char *name,
                      int family);
 
 bool dns_channel_is_idle(const struct dns_channel *channel);
-/* Whether it is time for a new one: c-ares reads resolv.conf only once, and keeps one source port
- * for as long as questions overlap, which makes answers easier to forge. */
+/* Whether it is time for a new one: c-ares keeps one source port for as long as questions overlap,
+ * which makes answers easier to forge. */
 bool dns_channel_is_worn(const struct dns_channel *channel);
 
 #endif

@@ -1,79 +1,53 @@
 #include "dns/resolver.h"
 
+#include <ares.h>
 #include <assert.h>
 #include <stdlib.h>
 
 #include "core/clock.h"
 #include "core/log.h"
-#include "core/timer.h"
 #include "dns/cache.h"
-#include "dns/channel.h"
+#include "dns/system.h"
+#include "dns/transport.h"
 
-#define NAME_LIMIT 253
-#define KEY_SIZE (1 + NAME_LIMIT + 1) /* the family, the name and a NUL */
 #define QUERY_LIMIT 1024
-#define DRAINING_LIMIT 32
-
-/* Only a single label is tried with the search list, and c-ares has one list for each channel. */
-enum name_kind { DOTTED_NAME, SINGLE_LABEL, NAME_KINDS };
 
 struct dns_resolver {
     struct reactor *reactor;
-    struct dns_options options;
-    struct address *servers; /* what options.servers points to */
-    unsigned generation;     /* counts changes of options */
+    struct dns_transport *transport;
+    int64_t timeout;
+    unsigned generation; /* counts changes of servers */
     struct dns_cache cache;
-    struct table queries; /* those that c-ares has yet to answer */
-    struct dns_channel *channels[NAME_KINDS];
-    struct dns_channel *draining[DRAINING_LIMIT]; /* replaced, but with questions open */
-    size_t draining_count;
+    struct table queries;
+
+    struct resolv_conf conf;
+    unsigned conf_version;
+    bool follows_conf;        /* the servers are the system's */
+    unsigned servers_version; /* of the conf that they came from */
+    int64_t next_follow;      /* after a failure to take newer ones */
 };
 
-/* c-ares cannot cancel one question, so a query outlives its deadline and its waiters. */
+/* It outlives its waiters, for the cache. Its key is the family's byte and the name. */
 struct query {
-    struct dns_question question;
     struct dns_resolver *resolver;
     struct table_item item;
     struct list waiters;
-    struct timer deadline;
-    struct task give_up;
     unsigned generation;
-    bool given_up;
     char key[];
 };
 
-/* Channels */
-
-static void free_drained_channels(struct dns_resolver *resolver) {
-    for (size_t i = resolver->draining_count; i-- > 0;) {
-        if (dns_channel_is_idle(resolver->draining[i])) {
-            dns_channel_free(resolver->draining[i]);
-            resolver->draining[i] = resolver->draining[--resolver->draining_count];
-        }
-    }
+bool dns_library_init(void) {
+    if (ares_library_init(ARES_LIB_INIT_ALL) != ARES_SUCCESS)
+        return false;
+    if (dns_system_start("/etc/hosts", "/etc/resolv.conf"))
+        return true;
+    ares_library_cleanup();
+    return false;
 }
 
-static void replace_channel(struct dns_resolver *resolver, enum name_kind kind,
-                            struct dns_channel *channel) {
-    assert(resolver->draining_count < DRAINING_LIMIT);
-    if (resolver->channels[kind])
-        resolver->draining[resolver->draining_count++] = resolver->channels[kind];
-    resolver->channels[kind] = channel;
-    free_drained_channels(resolver);
-}
-
-/* A worn channel serves on if it cannot be replaced. Half the room is kept for new options. */
-static struct dns_channel *channel_for(struct dns_resolver *resolver, struct span name) {
-    enum name_kind kind = span_has(name, '.') ? DOTTED_NAME : SINGLE_LABEL;
-    free_drained_channels(resolver);
-    if (dns_channel_is_worn(resolver->channels[kind]) &&
-        resolver->draining_count < DRAINING_LIMIT / 2) {
-        struct dns_channel *fresh =
-            dns_channel_new(resolver->reactor, &resolver->options, kind == SINGLE_LABEL);
-        if (fresh)
-            replace_channel(resolver, kind, fresh);
-    }
-    return resolver->channels[kind];
+void dns_library_free(void) {
+    dns_system_stop();
+    ares_library_cleanup();
 }
 
 /* Queries */
@@ -84,7 +58,8 @@ static void copy_answer(struct dns_lookup *lookup, const struct dns_answer *answ
     memcpy(lookup->addresses, answer->addresses, sizeof lookup->addresses);
 }
 
-static void publish(struct query *query, const struct dns_answer *answer) {
+static void on_answer(void *asker, const struct dns_answer *answer) {
+    struct query *query = asker;
     struct dns_resolver *resolver = query->resolver;
     if (query->generation == resolver->generation)
         dns_cache_add(&resolver->cache, query->item.key, answer, clock_since_boot());
@@ -94,77 +69,42 @@ static void publish(struct query *query, const struct dns_answer *answer) {
         if (lookup->wake)
             reactor_schedule(resolver->reactor, lookup->wake);
     }
-}
-
-static void give_up(struct task *task) {
-    struct query *query = OWNER_OF(task, struct query, give_up);
-    query->given_up = true;
-    publish(query, &(struct dns_answer){.status = DNS_TIMED_OUT});
-}
-
-static void on_answer(struct dns_question *question, const struct dns_answer *answer) {
-    struct query *query = OWNER_OF(question, struct query, question);
-    /* Late addresses still help whoever asks next; a late failure could hide a newer success. */
-    if (!query->given_up || answer->status == DNS_FOUND)
-        publish(query, answer);
-    table_remove(&query->resolver->queries, &query->item);
-    timer_stop(&query->deadline);
-    task_cancel(&query->give_up);
+    table_remove(&resolver->queries, &query->item);
     free(query);
 }
 
 static struct query *find_query(const struct dns_resolver *resolver, struct span key) {
     struct table_item *latest = table_find(&resolver->queries, key);
     struct query *query = latest ? OWNER_OF(latest, struct query, item) : NULL;
-    return query && !query->given_up && query->generation == resolver->generation ? query : NULL;
+    return query && query->generation == resolver->generation ? query : NULL;
 }
 
 static void start_query(struct dns_resolver *resolver, struct dns_lookup *lookup, struct span key,
                         int family) {
     struct query *query =
-        resolver->queries.count < QUERY_LIMIT ? calloc(1, sizeof *query + key.length + 1) : NULL;
+        resolver->queries.count < QUERY_LIMIT ? calloc(1, sizeof *query + key.length) : NULL;
     if (!query) {
         lookup->status = DNS_OVERLOADED;
         return;
     }
-    query->question.answered = on_answer;
     query->resolver = resolver;
     query->generation = resolver->generation;
-    query->give_up.run = give_up;
     char *cursor = query->key;
     table_add(&resolver->queries, &query->item, span_place(key, &cursor));
     list_init(&query->waiters);
     list_append(&query->waiters, &lookup->link);
-    timer_init(&query->deadline, resolver->reactor, &query->give_up);
-    timer_start(&query->deadline, resolver->options.timeout);
-
-    /* The name is the caller's copy, since an answer inside the call frees the query. */
-    struct span name = span_skip(key, 1);
-    dns_channel_ask(channel_for(resolver, name), &query->question, name.data, family);
-}
-
-/* c-ares gives backslashes a meaning, and would read 127.0.0.010 as an address. */
-static bool is_host_name(struct span name) {
-    bool numeric = true;
-    for (size_t i = 0; i < name.length; i++) {
-        char c = name.data[i];
-        if (ascii_is_letter(c) || c == '-' || c == '_')
-            numeric = false;
-        else if (!ascii_is_digit(c) && c != '.')
-            return false;
-    }
-    return !numeric && name.length <= NAME_LIMIT;
+    dns_transport_ask(resolver->transport, span_skip(key, 1), family, on_answer, query);
 }
 
 void dns_lookup_start(struct dns_resolver *resolver, struct dns_lookup *lookup, struct span name,
                       int family, struct task *wake) {
     assert(reactor_is_mine(resolver->reactor));
     *lookup = (struct dns_lookup){.status = DNS_PENDING};
-    if (!is_host_name(name)) {
+    if (!dns_name_is_valid(name)) {
         lookup->status = DNS_NO_SUCH_NAME;
         return;
     }
-    char bytes[KEY_SIZE] = {(char)family};
+    char bytes[1 + DNS_NAME_LIMIT] = {(char)family};
     memcpy(bytes + 1, name.data, name.length);
     struct span key = {bytes, 1 + name.length};
 
@@ -185,40 +125,50 @@ void dns_lookup_cancel(struct dns_lookup *lookup) {
 
 /* The resolver */
 
-bool dns_resolver_configure(struct dns_resolver *resolver, const struct dns_options *options) {
-    free_drained_channels(resolver);
-    if (resolver->draining_count + NAME_KINDS > DRAINING_LIMIT) {
-        log_error("cannot change the DNS settings while so many earlier lookups are unanswered");
+static bool use_servers(struct dns_resolver *resolver, const struct dns_server_list *servers,
+                        int64_t timeout) {
+    if (!dns_transport_configure(resolver->transport, servers, timeout))
         return false;
-    }
-    struct address *servers = calloc(options->server_count + 1, sizeof *servers);
-    if (!servers) {
-        log_error("cannot set up name lookups: out of memory");
-        return false;
-    }
-    struct dns_channel *dotted = dns_channel_new(resolver->reactor, options, false);
-    struct dns_channel *single = dotted ? dns_channel_new(resolver->reactor, options, true) : NULL;
-    if (!single) {
-        dns_channel_free(dotted);
-        free(servers);
-        return false;
-    }
-    for (size_t i = 0; i < options->server_count; i++)
-        servers[i] = options->servers[i];
-    free(resolver->servers);
-    resolver->options = *options;
-    resolver->options.servers = resolver->servers = servers;
+    resolver->timeout = timeout;
+    resolver->servers_version = resolver->conf_version;
     resolver->generation++;
-    replace_channel(resolver, DOTTED_NAME, dotted);
-    replace_channel(resolver, SINGLE_LABEL, single);
     dns_cache_clear(&resolver->cache);
+    return true;
+}
+
+const struct resolv_conf *dns_resolver_conf(struct dns_resolver *resolver, unsigned *version) {
+    dns_system_update_conf(&resolver->conf, &resolver->conf_version);
+    int64_t now = reactor_now(resolver->reactor);
+    if (resolver->follows_conf && resolver->servers_version != resolver->conf_version &&
+        now >= resolver->next_follow &&
+        !use_servers(resolver, &resolver->conf.servers, resolver->timeout))
+        resolver->next_follow = now + SECOND;
+    *version = resolver->conf_version;
+    return &resolver->conf;
+}
+
+int64_t dns_resolver_timeout(const struct dns_resolver *resolver) {
+    return resolver->timeout;
+}
+
+bool dns_resolver_configure(struct dns_resolver *resolver, const struct dns_options *options) {
+    dns_system_update_conf(&resolver->conf, &resolver->conf_version);
+    struct dns_server_list given = {.count = MIN(options->server_count, DNS_SERVER_LIMIT)};
+    for (size_t i = 0; i < given.count; i++)
+        given.items[i].address = options->servers[i];
+    if (given.count < options->server_count)
+        log_warning("only the first %d name servers are used", DNS_SERVER_LIMIT);
+    if (!use_servers(resolver, given.count ? &given : &resolver->conf.servers, options->timeout))
+        return false;
+    resolver->follows_conf = !given.count;
     return true;
 }
 
 struct dns_resolver *dns_resolver_new(struct reactor *reactor, const struct dns_options *options) {
     struct dns_resolver *resolver = calloc(1, sizeof *resolver);
     if (resolver && dns_cache_init(&resolver->cache) &&
-        table_init(&resolver->queries, QUERY_LIMIT)) {
+        table_init(&resolver->queries, QUERY_LIMIT) &&
+        (resolver->transport = dns_transport_new(reactor))) {
         resolver->reactor = reactor;
         if (dns_resolver_configure(resolver, options))
             return resolver;
@@ -232,12 +182,8 @@ struct dns_resolver *dns_resolver_new(struct reactor *reactor, const struct dns_
 void dns_resolver_free(struct dns_resolver *resolver) {
     if (!resolver)
         return;
-    for (size_t kind = 0; kind < NAME_KINDS; kind++)
-        dns_channel_free(resolver->channels[kind]);
-    for (size_t i = 0; i < resolver->draining_count; i++)
-        dns_channel_free(resolver->draining[i]);
+    dns_transport_free(resolver->transport);
     table_free(&resolver->queries);
     dns_cache_free(&resolver->cache);
-    free(resolver->servers);
     free(resolver);
 }

@@ -6,7 +6,7 @@
 #include "proxy/client/reception.h"
 #include "proxy/upstream/fetch.h"
 
-/* The system's servers may have changed, whatever the options say. */
+/* With the system's servers, a reload is also the way to empty the DNS cache. */
 static bool keeps_dns(const struct dns_options *before, const struct dns_options *after) {
     if (!after->server_count || before->server_count != after->server_count)
         return false;

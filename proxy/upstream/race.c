@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "dns/search.h"
+
 /* RFC 8305, 8. */
 #define RESOLUTION_DELAY 50
 #define ATTEMPT_DELAY 250
-
-enum { SIX, FOUR, FAMILY_COUNT };
 
 enum race_stage { RACE_START, RACE_RESOLVE, RACE_CONNECT, RACE_READY };
 
@@ -19,9 +19,9 @@ struct race {
     struct task *wake;
     struct timer pace, deadline;
 
-    struct dns_lookup lookups[FAMILY_COUNT];
-    size_t tried[FAMILY_COUNT];
-    struct uplink *attempts[FAMILY_COUNT * DNS_ADDRESS_LIMIT]; /* NULL once failed */
+    struct dns_search search;
+    size_t tried[DNS_FAMILIES];
+    struct uplink *attempts[DNS_FAMILIES * DNS_ADDRESS_LIMIT]; /* NULL once failed */
     size_t attempt_count, running;
     int error;             /* the most telling of the attempts' */
     struct failure denial; /* of the first address that was not allowed */
@@ -40,34 +40,47 @@ static const struct address *hop_address(const struct race *race) {
     return race->parent ? &race->parent->address : &race->route->url.address;
 }
 
+/* With its final dot if it was written with one, which the authority keeps. */
+static struct span hop_name(const struct race *race) {
+    struct span authority =
+        race->parent ? span_of(race->parent->authority) : race->route->url.authority;
+    return span_cut(&authority, ':');
+}
+
+static enum step begin_connecting(struct race *race) {
+    timer_stop(&race->pace);
+    timer_start(&race->deadline, race->route->options->connect_timeout);
+    return enter(race, RACE_CONNECT);
+}
+
 static enum step start(struct race *race) {
     const struct address *literal = hop_address(race);
     if (literal->family) {
-        race->lookups[SIX].status = DNS_NO_ADDRESS;
-        race->lookups[FOUR] =
+        race->search.lookups[DNS_SIX].status = DNS_NO_ADDRESS;
+        race->search.lookups[DNS_FOUR] =
             (struct dns_lookup){.status = DNS_FOUND, .count = 1, .addresses = {*literal}};
-    } else {
-        struct span host = race->parent ? race->parent->host : race->route->url.host;
-        struct dns_resolver *resolver = race->upstream->resolver;
-        dns_lookup_start(resolver, &race->lookups[SIX], host, ADDRESS_V6, race->wake);
-        dns_lookup_start(resolver, &race->lookups[FOUR], host, ADDRESS_V4, race->wake);
+        return begin_connecting(race);
     }
+    struct upstream *upstream = race->upstream;
+    dns_search_start(&race->search, upstream->resolver, upstream->reactor, hop_name(race),
+                     race->wake);
     return enter(race, RACE_RESOLVE);
 }
 
 static bool either_is(const struct race *race, enum dns_status status) {
-    return race->lookups[SIX].status == status || race->lookups[FOUR].status == status;
+    return race->search.lookups[DNS_SIX].status == status ||
+           race->search.lookups[DNS_FOUR].status == status;
 }
 
-static enum step fail_to_resolve(struct race *race) {
-    counter_add(&race->upstream->refused_lookups, either_is(race, DNS_OVERLOADED));
-    if (either_is(race, DNS_NO_SUCH_NAME))
+static enum step fail_to_resolve(struct race *race, enum dns_status status) {
+    counter_add(&race->upstream->refused_lookups, status == DNS_OVERLOADED);
+    if (status == DNS_NO_SUCH_NAME)
         failure_set(race->failure, CAUSE_NAME_NOT_FOUND);
-    else if (either_is(race, DNS_OVERLOADED))
+    else if (status == DNS_OVERLOADED)
         failure_describe(race->failure, CAUSE_OVERLOADED, "too many DNS lookups are under way");
-    else if (either_is(race, DNS_TIMED_OUT))
+    else if (status == DNS_TIMED_OUT)
         failure_set(race->failure, CAUSE_DNS_TIMEOUT);
-    else if (either_is(race, DNS_SERVER_FAILED))
+    else if (status == DNS_SERVER_FAILED)
         failure_describe(race->failure, CAUSE_DNS_FAILED, "no DNS server gave an answer");
     else
         failure_describe(race->failure, CAUSE_NAME_NOT_FOUND, "it has no address");
@@ -75,28 +88,30 @@ static enum step fail_to_resolve(struct race *race) {
 }
 
 static enum step resolve(struct race *race) {
-    if (!either_is(race, DNS_FOUND))
-        return either_is(race, DNS_PENDING) ? STEP_WAIT : fail_to_resolve(race);
-    if (race->lookups[SIX].status == DNS_PENDING && !race->pace.expired) {
+    enum dns_status status = dns_search_advance(&race->search);
+    if (status != DNS_FOUND)
+        return status == DNS_PENDING ? STEP_WAIT : fail_to_resolve(race, status);
+    if (race->search.lookups[DNS_SIX].status == DNS_PENDING && !race->pace.expired) {
         if (!timer_is_running(&race->pace))
             timer_start(&race->pace, RESOLUTION_DELAY);
         return STEP_WAIT;
     }
-    timer_stop(&race->pace);
-    timer_start(&race->deadline, race->route->options->connect_timeout);
-    return enter(race, RACE_CONNECT);
+    return begin_connecting(race);
 }
 
 /* The families take turns, IPv6 first. */
 static bool next_address(struct race *race, struct address *address) {
-    bool left[FAMILY_COUNT];
-    for (size_t i = 0; i < FAMILY_COUNT; i++)
-        left[i] = race->lookups[i].status == DNS_FOUND && race->tried[i] < race->lookups[i].count;
-    if (!left[SIX] && !left[FOUR])
+    bool left[DNS_FAMILIES];
+    for (size_t i = 0; i < DNS_FAMILIES; i++)
+        left[i] = race->search.lookups[i].status == DNS_FOUND &&
+                  race->tried[i] < race->search.lookups[i].count;
+    if (!left[DNS_SIX] && !left[DNS_FOUR])
         return false;
     size_t family =
-        left[SIX] && (!left[FOUR] || race->tried[SIX] <= race->tried[FOUR]) ? SIX : FOUR;
-    *address = race->lookups[family].addresses[race->tried[family]++];
+        left[DNS_SIX] && (!left[DNS_FOUR] || race->tried[DNS_SIX] <= race->tried[DNS_FOUR])
+            ? DNS_SIX
+            : DNS_FOUR;
+    *address = race->search.lookups[family].addresses[race->tried[family]++];
     address->port = hop_address(race)->port;
     return true;
 }
@@ -226,8 +241,7 @@ void race_free(struct race *race) {
         return;
     timer_stop(&race->pace);
     timer_stop(&race->deadline);
-    for (size_t i = 0; i < FAMILY_COUNT; i++)
-        dns_lookup_cancel(&race->lookups[i]);
+    dns_search_cancel(&race->search);
     for (size_t i = 0; i < race->attempt_count; i++)
         uplink_close(race->attempts[i]);
     uplink_close(race->winner);

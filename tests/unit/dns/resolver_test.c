@@ -2,7 +2,9 @@
 #include <stdlib.h>
 
 #include "dns/channel.h"
+#include "dns/hosts.h"
 #include "dns/resolver.h"
+#include "dns/system.h"
 #include "tests/unit/dns/name_server.h"
 
 static struct reactor reactor;
@@ -110,14 +112,6 @@ TEST(what_is_no_host_name_is_not_asked) {
     }
 }
 
-TEST(the_hosts_file_answers_for_both_families_without_a_wake) {
-    struct dns_lookup lookup;
-    assert_int_equal(start(&lookup, "localhost", ADDRESS_V4), DNS_FOUND);
-    assert_true(address_is_loopback(&lookup.addresses[0]));
-    assert_int_not_equal(start(&lookup, "localhost", ADDRESS_V6), DNS_PENDING);
-    assert_false(link_is_listed(&wake.link));
-}
-
 TEST(askers_share_a_query_and_may_leave_it) {
     struct dns_lookup *leaver = malloc(sizeof *leaver), stayers[3];
     start(leaver, "www.test", ADDRESS_V4);
@@ -163,14 +157,6 @@ TEST(a_closed_port_fails_and_the_next_server_is_tried) {
     struct address both[] = {closed.address, server.address};
     assert_true(dns_resolver_configure(resolver, &(struct dns_options){both, 2, MINUTE}));
     assert_int_equal(resolve(&lookup, "www.test", ADDRESS_V4), DNS_FOUND);
-}
-
-TEST(only_single_labels_use_the_search_list) {
-    struct dns_lookup lookup;
-    assert_int_equal(resolve(&lookup, "missing.test", ADDRESS_V4), DNS_NO_SUCH_NAME);
-    assert_int_equal(server.questions, 1);
-    assert_int_equal(resolve(&lookup, "printer", ADDRESS_V4), DNS_FOUND);
-    assert_string_equal(server.last_name, "printer.office.test");
 }
 
 TEST(new_options_empty_the_cache_and_spare_lookups_in_flight) {
@@ -224,8 +210,8 @@ static void keep_answer(struct dns_question *question, const struct dns_answer *
 }
 
 TEST(an_alias_shortens_the_ttl) {
-    struct dns_options options = options_for(&server, MINUTE);
-    struct dns_channel *channel = dns_channel_new(&reactor, &options, false);
+    struct dns_channel *channel =
+        dns_channel_new(&reactor, &(struct dns_server){.address = server.address}, MINUTE);
     struct dns_question question = {.answered = keep_answer};
     dns_channel_ask(channel, &question, "www.test", ADDRESS_V4);
     reactor_run(&reactor);
@@ -236,6 +222,137 @@ TEST(an_alias_shortens_the_ttl) {
     dns_channel_free(channel);
 }
 
+/* The system's files */
+
+static struct resolv_conf conf;
+
+static void parse_conf(const char *text, struct resolv_environment environment) {
+    resolv_conf_parse(&conf, span_of(text), &environment);
+}
+
+TEST(the_search_list_has_several_sources) {
+    static const struct {
+        const char *text;
+        struct resolv_environment environment;
+        const char *domains;
+    } rows[] = {
+        {"", {.host_name = "box"}, ""},
+        {"", {.host_name = "box.own.test"}, "own.test "},
+        {"search .", {.host_name = "box.own.test"}, ""},
+        {"search A.Test.\tb.test # c.test\r\n", {0}, "a.test b.test "},
+        {"search a.test\ndomain b.test c.test\n;search d.test\nsearch\n", {0}, "b.test "},
+        {"domain a.test\r\nsearch b..test c.test\r\n", {0}, "c.test "},
+        {"search a.test", {.localdomain = "b.test c.test"}, "b.test c.test "},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        struct buffer domains = {0};
+        parse_conf(rows[i].text, rows[i].environment);
+        for (size_t j = 0; j < conf.domain_count; j++)
+            buffer_printf(&domains, "%s ", conf.domains[j]);
+        assert_string_equal(buffer_text(&domains), rows[i].domains);
+        buffer_free(&domains);
+    }
+}
+
+TEST(servers_and_options_are_read) {
+    char text[ADDRESS_TEXT_SIZE];
+    parse_conf("nameserver nonsense\noptions ndots:x", (struct resolv_environment){0});
+    assert_int_equal(conf.ndots, 1);
+    assert_int_equal(conf.servers.count, 1);
+    assert_string_equal(address_format_with_port(&conf.servers.items[0].address, text),
+                        "127.0.0.1:53");
+    parse_conf("nameserver 192.0.2.1\nnameserver fe80::1%eth0\noptions edns0 ndots:99",
+               (struct resolv_environment){0});
+    assert_int_equal(conf.ndots, 15);
+    assert_int_equal(conf.servers.count, 2);
+    assert_string_equal(conf.servers.items[1].zone, "eth0");
+    parse_conf("options ndots:5", (struct resolv_environment){.res_options = "ndots:2"});
+    assert_int_equal(conf.ndots, 2);
+}
+
+TEST(servers_and_domains_are_bounded) {
+    struct buffer text = {0};
+    for (int i = 0; i < 100; i++)
+        buffer_printf(&text, "nameserver 192.0.2.%d\n", i);
+    buffer_add_text(&text, "search");
+    for (int i = 0; i < 100; i++)
+        buffer_printf(&text, " d%d.test", i);
+    parse_conf(buffer_text(&text), (struct resolv_environment){0});
+    assert_int_equal(conf.servers.count, DNS_SERVER_LIMIT);
+    assert_int_equal(conf.domain_count, DNS_DOMAIN_LIMIT);
+    assert_true(conf.is_cut);
+    buffer_free(&text);
+}
+
+TEST(a_listed_name_keeps_its_first_addresses_in_order) {
+    struct buffer text = {0};
+    struct hosts hosts = {0};
+    struct dns_answer found;
+    for (int i = 100; i > 0; i--)
+        buffer_printf(&text, "192.0.2.%d many.test bad..name MANY.test\n", i);
+    buffer_add_text(&text, "2001:db8::1 many.test six.test\n");
+    assert_true(hosts_parse(&hosts, buffer_span(&text)));
+    assert_true(hosts_find(&hosts, SPAN("many.test"), ADDRESS_V4, &found));
+    assert_int_equal(found.count, DNS_ADDRESS_LIMIT);
+    for (size_t i = 0; i < found.count; i++)
+        assert_int_equal(found.addresses[i].bytes[3], 100 - i);
+    assert_true(hosts_find(&hosts, SPAN("many.test"), ADDRESS_V6, &found));
+    assert_int_equal(found.count, 1);
+    assert_true(hosts_find(&hosts, SPAN("six.test"), ADDRESS_V4, &found));
+    assert_int_equal(found.status, DNS_NO_ADDRESS);
+    assert_false(hosts_find(&hosts, SPAN("many"), ADDRESS_V4, &found));
+    hosts_free(&hosts);
+    buffer_free(&text);
+}
+
+TEST(the_names_of_a_hosts_file_are_bounded) {
+    struct buffer text = {0};
+    struct hosts hosts = {0};
+    struct dns_answer found;
+    buffer_add_text(&text, "::1");
+    for (int i = 0; i < HOSTS_NAME_LIMIT; i++)
+        buffer_add_text(&text, " a");
+    buffer_add_text(&text, " b");
+    assert_true(hosts_parse(&hosts, buffer_span(&text)) && hosts.is_cut);
+    assert_true(hosts_find(&hosts, SPAN("a"), ADDRESS_V6, &found));
+    assert_false(hosts_find(&hosts, SPAN("b"), ADDRESS_V6, &found));
+    hosts_free(&hosts);
+    buffer_free(&text);
+}
+
+static void replace_file(const char *path, const char *text, off_t size) {
+    char draft[] = "/tmp/larder-draft-XXXXXX";
+    int fd = mkstemp(draft);
+    assert_int_equal(write(fd, text, strlen(text)), strlen(text));
+    assert_int_equal(ftruncate(fd, MAX(size, (off_t)strlen(text))), 0);
+    close(fd);
+    assert_int_equal(rename(draft, path), 0);
+}
+
+static bool is_listed(const char *name) {
+    dns_system_refresh();
+    return dns_system_find_host(span_of(name), ADDRESS_V4, &(struct dns_answer){0});
+}
+
+TEST(the_hosts_file_may_be_replaced_too_large_unreadable_or_missing) {
+    char path[] = "/tmp/larder-hosts-XXXXXX";
+    close(mkstemp(path));
+    dns_system_stop();
+    assert_true(dns_system_start(path, "/dev/null"));
+    replace_file(path, "192.0.2.1 one.test\n", 0);
+    assert_true(is_listed("one.test"));
+    replace_file(path, "192.0.2.1 two.test\n192.0.2.1 cut.test ", 65 * MIB);
+    assert_true(is_listed("two.test") && !is_listed("one.test") && !is_listed("cut.test"));
+
+    char to_folder[sizeof path + 1];
+    snprintf(to_folder, sizeof to_folder, "%s~", path);
+    assert_true(symlink(".", to_folder) == 0 && rename(to_folder, path) == 0);
+    assert_true(is_listed("two.test"));
+    assert_int_equal(unlink(path), 0);
+    assert_false(is_listed("two.test"));
+    dns_system_stop();
+}
+
 #define WITH_RESOLVER(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void) {
@@ -243,19 +360,22 @@ int main(void) {
         WITH_RESOLVER(each_family_has_its_own_answer),
         WITH_RESOLVER(every_outcome_is_named_and_remembered),
         WITH_RESOLVER(what_is_no_host_name_is_not_asked),
-        WITH_RESOLVER(the_hosts_file_answers_for_both_families_without_a_wake),
         WITH_RESOLVER(askers_share_a_query_and_may_leave_it),
         WITH_RESOLVER(a_dropped_aaaa_question_does_not_hold_up_a),
         WITH_RESOLVER(a_lost_question_is_sent_again),
         WITH_RESOLVER(silence_times_out),
         WITH_RESOLVER(a_closed_port_fails_and_the_next_server_is_tried),
-        WITH_RESOLVER(only_single_labels_use_the_search_list),
         WITH_RESOLVER(new_options_empty_the_cache_and_spare_lookups_in_flight),
         WITH_RESOLVER(a_busy_resolver_changes_its_source_port),
         WITH_RESOLVER(lookups_in_flight_are_bounded),
         WITH_RESOLVER(an_alias_shortens_the_ttl),
+        cmocka_unit_test(the_search_list_has_several_sources),
+        cmocka_unit_test(servers_and_options_are_read),
+        cmocka_unit_test(servers_and_domains_are_bounded),
+        cmocka_unit_test(a_listed_name_keeps_its_first_addresses_in_order),
+        cmocka_unit_test(the_names_of_a_hosts_file_are_bounded),
+        cmocka_unit_test(the_hosts_file_may_be_replaced_too_large_unreadable_or_missing),
     };
-    setenv("LOCALDOMAIN", "office.test", 1);
     if (!dns_library_init())
         return 1;
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
