@@ -7,12 +7,9 @@ static const char *const months[] = {"Jan", "Feb", "Mar", "Apr", "May", "Jun",
 
 /* What follows the weekday. Y, D, h, m and s are digits, _ is a digit of the day or a space, and
  * bbb is the month. */
-static const char *const layouts[] = {
-    ", DD bbb YYYY hh:mm:ss GMT", /* IMF-fixdate */
-    ", DD-bbb-YY hh:mm:ss GMT",   /* RFC 850 */
-    " bbb _D hh:mm:ss YYYY",      /* asctime */
-    ", DD-bbb-YYYY hh:mm:ss GMT", /* as cookies have it, and so do some Expires fields */
-};
+#define IMF_FIXDATE ", DD bbb YYYY hh:mm:ss GMT"
+#define ASCTIME " bbb _D hh:mm:ss YYYY"
+#define RFC_850 ", DD-bbb-YY hh:mm:ss GMT" /* which alone spells the weekday in full */
 
 struct parts {
     int year, year_digits, month, day, hour, minute, second;
@@ -77,6 +74,15 @@ static bool read_layout(struct span text, const char *layout, struct parts *part
     return true;
 }
 
+static bool read_parts(struct span text, struct parts *parts) {
+    struct span rest = text;
+    if (!skip_weekday(&rest))
+        return false;
+    if (text.length - rest.length > 3)
+        return read_layout(rest, RFC_850, parts);
+    return read_layout(rest, IMF_FIXDATE, parts) || read_layout(rest, ASCTIME, parts);
+}
+
 /* The calendar is worked out here because timegm and gmtime_r take a process-wide lock. */
 
 static bool is_leap(int64_t year) {
@@ -102,12 +108,9 @@ static int64_t year_of_day(int64_t day) {
 }
 
 bool http_date_parse(struct span text, int64_t now, int64_t *seconds) {
-    if (!skip_weekday(&text))
-        return false;
     struct parts parts;
-    for (size_t i = 0; !read_layout(text, layouts[i], &parts);)
-        if (++i == COUNT_OF(layouts))
-            return false;
+    if (!read_parts(text, &parts))
+        return false;
 
     int64_t year = parts.year;
     if (parts.year_digits == 2) {

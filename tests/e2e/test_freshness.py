@@ -59,6 +59,8 @@ def test_all_three_forms_of_date(larder, origin):
        expires_zero={"expires": "0"},
        expires_invalid={"expires": "Thu, 31 Feb 2099 00:00:00 GMT"},
        expires_in_another_zone={"expires": "Thu, 01 Jan 2099 00:00:00 PST"},
+       expires_with_dashes={"expires": "Thu, 01-Jan-2099 00:00:00 GMT"},
+       expires_with_a_long_weekday={"expires": "Thursday, 01 Jan 2099 00:00:00 GMT"},
        modified_in_the_future={"last_modified": HOUR},
        only_a_validator={"last_modified": None})
 def test_what_arrives_stale_is_stored_and_validated(larder, origin, fields):
