@@ -6,6 +6,7 @@
 #define LABEL_LIMIT 63
 
 static const char no_memory[] = "memory ran out";
+static const char has_userinfo[] = "it has a user name or password";
 
 static struct span without_final_dot(struct span name) {
     name.length -= span_ends_with(name, SPAN("."));
@@ -77,7 +78,7 @@ static const char *add_host(struct span *authority, struct buffer *out, struct a
 static const char *add_authority(struct span authority, uint16_t default_port, uint16_t silent_port,
                                  struct buffer *out, struct url *url) {
     if (span_has(authority, '@'))
-        return "it has a user name or password";
+        return has_userinfo;
     const char *problem = add_host(&authority, out, &url->address);
     if (problem)
         return problem;
@@ -128,8 +129,14 @@ const char *url_parse(struct span text, struct buffer *storage, struct url *url)
 
     text = span_skip(text, scheme.length);
     struct span authority = span_first(text, length_before_any(text, SPAN("/?#")));
+    /* Browsers end the authority at a backslash, and would see another host. */
+    if (span_has(authority, '\\'))
+        return "it has a backslash before its path";
+    const char *at = memrchr(authority.data, '@', authority.length);
+    url->had_userinfo = at != NULL;
+    struct span server = span_skip(authority, at ? (size_t)(at + 1 - authority.data) : 0);
     uint16_t port = url->secure ? 443 : 80;
-    const char *problem = add_authority(authority, port, port, storage, url);
+    const char *problem = add_authority(server, port, port, storage, url);
     if (problem)
         return problem;
 
@@ -209,6 +216,12 @@ static void add_relative(struct buffer *out, const struct url *base, struct span
     buffer_add(out, query);
 }
 
+static const char *parse_without_userinfo(struct span text, struct buffer *storage,
+                                          struct url *url) {
+    const char *problem = url_parse(text, storage, url);
+    return !problem && url->had_userinfo ? has_userinfo : problem;
+}
+
 const char *url_resolve(const struct url *base, struct span reference, struct buffer *storage,
                         struct url *url) {
     reference = span_cut(&reference, '#');
@@ -216,16 +229,20 @@ const char *url_resolve(const struct url *base, struct span reference, struct bu
         return "it has a space";
     size_t scheme_length = length_before_any(reference, SPAN(":/?"));
     if (span_starts_with(span_skip(reference, scheme_length), SPAN(":")))
-        return url_parse(reference, storage, url);
+        return parse_without_userinfo(reference, storage, url);
 
     struct buffer whole = {0};
-    if (span_starts_with(reference, SPAN("//"))) {
+    bool has_authority = span_starts_with(reference, SPAN("//"));
+    bool inherits_userinfo = !has_authority && base->had_userinfo;
+    if (has_authority) {
         buffer_add_text(&whole, base->secure ? "https:" : "http:");
         buffer_add(&whole, reference);
     } else {
         add_relative(&whole, base, reference);
     }
-    const char *problem = whole.failed ? no_memory : url_parse(buffer_span(&whole), storage, url);
+    const char *problem =
+        whole.failed ? no_memory : parse_without_userinfo(buffer_span(&whole), storage, url);
+    url->had_userinfo = inherits_userinfo;
     buffer_free(&whole);
     return problem;
 }

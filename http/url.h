@@ -27,10 +27,11 @@ const char *url_parse_next(struct span text, const struct url *last, struct buff
                            struct url *url);
 
 /* "host:port", as CONNECT and Host give it; with a `default_port` of 0 the port is required. The
- * URL's text is its authority, with the port. */
+ * URL's text is its authority, with the port. Userinfo is refused. */
 const char *url_parse_authority(struct span text, uint16_t default_port, struct buffer *storage,
                                 struct url *url);
-/* A reference such as a Location, relative to `base` (RFC 3986, 5.2), without its fragment. */
+/* A reference such as a Location, relative to `base` (RFC 3986, 5.2), without its fragment. One
+ * with userinfo of its own is refused, since following it without that would get another answer. */
 const char *url_resolve(const struct url *base, struct span reference, struct buffer *storage,
                         struct url *url);
 

@@ -204,6 +204,7 @@ static void place_whole_url(struct request *request, const struct url *origin) {
                   !url_parse(request->head->target, &storage, &named) && named.secure &&
                   is_same_server(&named, origin);
     place_path(request, origin, agrees ? named.path : SPAN("/"));
+    request->url.had_userinfo = agrees && named.had_userinfo;
     if (storage.failed)
         failure_out_of_memory(&request->failure);
     else if (!agrees)

@@ -30,7 +30,7 @@ static void require_plain_host(const struct url *url) {
 static void require_settled(const struct url *url) {
     require_plain_host(url);
     REQUIRE(span_starts_with(url->path, SPAN("/")) && span_ends_with(url->text, url->path));
-    REQUIRE(span_ends_with(url_origin(url), url->authority));
+    REQUIRE(span_ends_with(url_origin(url), url->authority) && !span_has(url_origin(url), '@'));
     REQUIRE(span_equal(url_host_in(url->text), url->host));
     struct buffer storage = {0};
     struct url again;
@@ -58,8 +58,10 @@ static void try_after(struct span text, struct span following) {
     if (!url_parse(text, &storage, &last)) {
         const char *problem = url_parse(following, &other_storage, &alone);
         REQUIRE(url_parse_next(following, &last, &storage, &url) == problem);
-        if (!problem)
+        if (!problem) {
             require_same(&url, &alone);
+            REQUIRE(url.had_userinfo == alone.had_userinfo);
+        }
     }
     buffer_free(&storage);
     buffer_free(&other_storage);

@@ -37,10 +37,12 @@ TEST(urls_come_to_one_spelling) {
 
 TEST(the_url_before_makes_no_difference) {
     static const char *const rows[] = {
-        "http://a/x",       "http://a/",          "http://a",           "http://a?/",
-        "http://A/x",       "http://a./x",        "http://a.b/x",       "http://a:8/x",
-        "http://a:80/x",    "http://a:81/x",      "https://a/x",        "http://a@b/x",
-        "http://[::1]:8/x", "http://127.0.0.1/x", "http://127.0.0.11/x"};
+        "http://a/x",       "http://a/",          "http://a",
+        "http://a?/",       "http://A/x",         "http://a./x",
+        "http://a.b/x",     "http://a:8/x",       "http://a:80/x",
+        "http://a:81/x",    "https://a/x",        "http://a@b/x",
+        "http://[::1]:8/x", "http://127.0.0.1/x", "http://127.0.0.11/x",
+        "http://b/x",       "http://b/@a/x"};
     struct buffer other_storage = {0};
     for (size_t i = 0; i < COUNT_OF(rows) * COUNT_OF(rows); i++) {
         const char *text = rows[i % COUNT_OF(rows)];
@@ -53,9 +55,30 @@ TEST(the_url_before_makes_no_difference) {
                        span_equal(url.host, alone.host) && span_equal(url.path, alone.path),
                    text);
         assert_row(url.port == alone.port && url.secure == alone.secure &&
+                       url.had_userinfo == alone.had_userinfo &&
                        address_same_host(&url.address, &alone.address),
                    text);
     }
+    buffer_free(&other_storage);
+}
+
+TEST(userinfo_is_dropped_and_noted) {
+    static const char *const rows[] = {"http://u:p@A:80/x@y", "http://u@a/x@y", "http://@a/x@y",
+                                       "http://u@b:p%2f:[@a/x@y"};
+    struct buffer other_storage = {0};
+    struct url url, next;
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        assert_row(!url_parse(span_of(rows[i]), &storage, &url), rows[i]);
+        assert_span(url.text, "http://a/x@y");
+        assert_span(url.authority, "a");
+        assert_row(url.had_userinfo && url_over(&url, url.text).had_userinfo, rows[i]);
+    }
+    assert_true(!url_resolve(&url, SPAN("/z"), &other_storage, &next) && next.had_userinfo);
+    assert_true(!url_resolve(&url, SPAN("//a/z"), &other_storage, &next) && !next.had_userinfo);
+    assert_non_null(url_resolve(&url, SPAN("//u:p@a/"), &other_storage, &next));
+    assert_non_null(url_resolve(&url, SPAN("http://u:p@a/"), &other_storage, &next));
+    assert_non_null(url_parse_authority(SPAN("u:p@a:443"), 0, &other_storage, &next));
+    assert_true(!url_parse_next(SPAN("http://a/z"), &url, &storage, &next) && !next.had_userinfo);
     buffer_free(&other_storage);
 }
 
@@ -68,7 +91,9 @@ TEST(bad_urls_are_refused) {
         "http://",
         "http:///a",
         "http://:80/",
-        "http://u:p@a/",
+        "http://u:p@/",
+        "http://u:p/q@a/",
+        "http://a\\@b/",
         "http://a:0/",
         "http://a:65536/",
         "http://a:x",
@@ -188,6 +213,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(urls_come_to_one_spelling),
         cmocka_unit_test(the_url_before_makes_no_difference),
+        cmocka_unit_test(userinfo_is_dropped_and_noted),
         cmocka_unit_test(bad_urls_are_refused),
         cmocka_unit_test(an_authority_keeps_its_port),
         cmocka_unit_test(references_resolve),
