@@ -3,15 +3,12 @@
 #include <stdlib.h>
 
 #include "core/macros.h"
-#include "http/strict.h"
 
 bool http_body_begin(struct http_body *body, const struct http_head *head) {
     *body = (struct http_body){.framing = head->framing, .remaining = head->content_length};
-    if (head->framing != HTTP_CHUNKED)
+    if (head->framing != HTTP_CHUNKED || head->status)
         return true;
     body->chunks = http_chunks_new();
-    if (body->chunks && head->status)
-        http_chunks_allow_padding(body->chunks);
     return body->chunks != NULL;
 }
 
@@ -40,7 +37,9 @@ bool http_body_decode(struct http_body *body, char *data, size_t length, size_t 
         return true;
     }
     enum http_chunks_result result =
-        http_chunks_decode(body->chunks, data, length, used, &content->length);
+        body->chunks ? http_chunks_decode(body->chunks, data, length, used, &content->length)
+                     : http_response_chunks_decode(&body->response_chunks, data, length, used,
+                                                   &content->length);
     if (result == HTTP_CHUNKS_END)
         http_body_free(body);
     return result != HTTP_CHUNKS_MALFORMED;

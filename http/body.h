@@ -2,13 +2,15 @@
 #ifndef HTTP_BODY_H
 #define HTTP_BODY_H
 
+#include "http/chunks.h"
 #include "http/head.h"
 
 /* A zeroed one has ended. */
 struct http_body {
-    enum http_framing framing; /* HTTP_NO_BODY once it has ended */
-    uint64_t remaining;        /* with HTTP_BY_LENGTH */
-    struct http_chunks *chunks;
+    enum http_framing framing;  /* HTTP_NO_BODY once it has ended */
+    uint64_t remaining;         /* with HTTP_BY_LENGTH */
+    struct http_chunks *chunks; /* of a request */
+    struct http_response_chunks response_chunks;
 };
 
 /* False if memory ran out. */

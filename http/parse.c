@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "http/line.h"
+#include "http/repair.h"
 #include "http/strict.h"
 #include "http/value.h"
 
@@ -18,15 +20,25 @@ static enum http_verdict malformed(struct http_parse *parse, const char *problem
     return refuse(parse, HTTP_MALFORMED, problem);
 }
 
-/* Takes a line off *text, without its CRLF or LF. */
-static struct span cut_line(struct span *text) {
-    struct span line = span_cut(text, '\n');
-    line.length -= line.length && line.data[line.length - 1] == '\r';
-    return line;
+/* Names the line of `fields` that is at fault, if one is so by itself. */
+static enum http_verdict malformed_fields(struct http_parse *parse, struct span fields,
+                                          const char *otherwise) {
+    return malformed(parse,
+                     http_fault_in_fields(fields, parse->phrase) ? parse->phrase : otherwise);
+}
+
+static bool is_connect(struct span text) {
+    return span_starts_with(text, SPAN("CONNECT "));
+}
+
+/* For a request's `text`, from its first line to the end of a line. */
+static enum http_verdict refuse_bare_lf(struct http_parse *parse, struct span text) {
+    span_cut(&text, '\n');
+    return malformed_fields(parse, text, "its first line, or one before it, ends without CRLF");
 }
 
 /* Looks for the blank line, going over each byte once however the input is split. */
-static enum http_verdict find_end(struct http_parse *parse, struct span input, bool strict) {
+static enum http_verdict find_end(struct http_parse *parse, struct span input, bool is_request) {
     struct span window = span_first(input, HTTP_HEAD_LIMIT);
     while (parse->scanned < window.length) {
         const char *lf = memchr(window.data + parse->scanned, '\n', window.length - parse->scanned);
@@ -35,12 +47,16 @@ static enum http_verdict find_end(struct http_parse *parse, struct span input, b
             break;
         }
         bool has_cr = lf > window.data && lf[-1] == '\r';
-        if (strict && !has_cr)
-            return malformed(parse, "a line ends without CRLF");
         parse->has_bare_lf |= !has_cr;
         parse->scanned = (size_t)(lf + 1 - window.data);
         const char *line_end = lf - has_cr;
-        if (line_end > window.data && line_end[-1] != '\n') {
+        bool is_blank = line_end == window.data || line_end[-1] == '\n';
+        if (parse->has_bare_lf && is_request && (parse->lines || !is_blank)) {
+            struct span text = span_skip(span_first(window, parse->scanned), parse->start);
+            if (!is_connect(text))
+                return refuse_bare_lf(parse, text);
+        }
+        if (!is_blank) {
             if (++parse->lines > HTTP_FIELD_LIMIT + 1)
                 return refuse(parse, HTTP_HEAD_TOO_LARGE, "it has more than 1,024 fields");
         } else if (parse->lines) {
@@ -53,6 +69,11 @@ static enum http_verdict find_end(struct http_parse *parse, struct span input, b
     return window.length == HTTP_HEAD_LIMIT
                ? refuse(parse, HTTP_HEAD_TOO_LARGE, "its head is larger than 64 KiB")
                : HTTP_INCOMPLETE;
+}
+
+/* Each line may gain a CR. */
+static size_t repaired_size(const struct http_parse *parse, struct span text) {
+    return text.length + parse->lines + 2;
 }
 
 /* Room for `lines` fields, and after them `text_size` bytes at *text. */
@@ -77,14 +98,6 @@ static enum http_verdict read_version(struct http_parse *parse, struct span text
     return HTTP_PARSED;
 }
 
-static bool is_control(uint8_t byte) {
-    return byte < ' ' || byte == 0x7f;
-}
-
-static bool is_control_but_tab(uint8_t byte) {
-    return is_control(byte) && byte != '\t';
-}
-
 static enum http_method identify_method(struct span name) {
     static const char *const names[] = {
         [HTTP_GET] = "GET",       [HTTP_HEAD] = "HEAD",       [HTTP_OPTIONS] = "OPTIONS",
@@ -96,6 +109,16 @@ static enum http_method identify_method(struct span name) {
     return HTTP_OTHER_METHOD;
 }
 
+/* Takes a word off *text, with the spaces and tabs around it. */
+static struct span cut_word(struct span *text) {
+    struct span rest = span_trim(*text);
+    size_t length = 0;
+    while (length < rest.length && !ascii_is_blank(rest.data[length]))
+        length++;
+    *text = span_trim(span_skip(rest, length));
+    return span_first(rest, length);
+}
+
 /* Also judges a line that is not `whole` yet, so that junk is refused without waiting for more. */
 static enum http_verdict read_request_line(struct http_parse *parse, struct span line, bool whole,
                                            struct http_head *head) {
@@ -104,30 +127,39 @@ static enum http_verdict read_request_line(struct http_parse *parse, struct span
     head->method_name = span_cut(&line, ' ');
     if (head->method_name.length > METHOD_LIMIT || !http_is_token(head->method_name))
         return malformed(parse, "its first line is not HTTP");
-    head->target = span_cut(&line, ' ');
+    head->method = identify_method(head->method_name);
+    head->target = head->method == HTTP_CONNECT ? cut_word(&line) : span_cut(&line, ' ');
     if (head->target.length > HTTP_TARGET_LIMIT)
         return refuse(parse, HTTP_TARGET_TOO_LONG, "its URL is longer than 16 KiB");
     if (!whole)
         return HTTP_INCOMPLETE;
-    if (!head->target.length || span_any(head->target, is_control))
+    if (!head->target.length || span_any(head->target, http_is_control))
         return malformed(parse, "its URL is empty or has a control character");
-    head->method = identify_method(head->method_name);
     return read_version(parse, line, head);
+}
+
+/* SHOUTcast servers say ICY in place of HTTP/1.0. */
+static bool starts_as_response(struct span text) {
+    return span_starts_with(text, SPAN("HTTP/")) || span_starts_with(text, SPAN("ICY "));
 }
 
 static enum http_verdict read_status_line(struct http_parse *parse, struct span line,
                                           struct http_head *head) {
-    enum http_verdict verdict = read_version(parse, span_cut(&line, ' '), head);
+    if (!starts_as_response(line))
+        return malformed(parse, "its first line is not HTTP");
+    struct span protocol = cut_word(&line);
+    head->is_irregular = span_equal(protocol, SPAN("ICY"));
+    enum http_verdict verdict =
+        read_version(parse, head->is_irregular ? SPAN("HTTP/1.0") : protocol, head);
     if (verdict != HTTP_PARSED)
         return verdict;
-    line = span_trim(line);
-    struct span code = span_cut(&line, ' ');
+    struct span code = cut_word(&line);
     uint64_t status;
     if (code.length != 3 || !span_to_number(code, &status) || status < 100)
         return malformed(parse, "its status is not a three-digit number");
     head->status = (int)status;
-    head->reason = span_trim(line);
-    if (span_any(head->reason, is_control_but_tab))
+    head->reason = line;
+    if (span_any(head->reason, http_is_control_but_tab))
         return malformed(parse, "its status line has a control character");
     return HTTP_PARSED;
 }
@@ -140,16 +172,15 @@ static void add_field(struct http_head *head, struct span name, struct span valu
 }
 
 /* Splits lines whose bytes llhttp checks, refusing the forms that it does not. */
-static enum http_verdict split_fields(struct http_parse *parse, struct span text,
-                                      struct http_head *head) {
-    for (struct span line; (line = cut_line(&text)).length;) {
+static bool split_fields(struct span text, struct http_head *head) {
+    for (struct span line; (line = http_cut_line(&text)).length;) {
         struct span value = line, name = span_cut(&value, ':');
         if (!name.length || name.length == line.length || ascii_is_blank(name.data[0]) ||
             ascii_is_blank(name.data[name.length - 1]))
-            return malformed(parse, "a header line is folded, or is not a name and a colon");
+            return false;
         add_field(head, name, span_trim(value));
     }
-    return HTTP_PARSED;
+    return true;
 }
 
 static enum http_verdict read_connection(struct http_parse *parse, struct http_head *head) {
@@ -169,20 +200,29 @@ static enum http_verdict read_connection(struct http_parse *parse, struct http_h
     return HTTP_PARSED;
 }
 
+/* For fields that are each well-formed, and are refused together. */
+static const char *framing_problem(const struct http_head *head) {
+    if (!http_has(head, HTTP_TRANSFER_ENCODING))
+        return http_has(head, HTTP_CONTENT_LENGTH) ? "its Content-Length is not one plain number"
+                                                   : "a header field is invalid";
+    if (head->is_1_0)
+        return "it has Transfer-Encoding, which HTTP/1.0 lacks";
+    return http_has(head, HTTP_CONTENT_LENGTH)
+               ? "it has both Transfer-Encoding and Content-Length"
+               : "its Transfer-Encoding is not one plain \"chunked\"";
+}
+
 static enum http_verdict read_fields(struct http_parse *parse, struct span text,
                                      struct http_head *head) {
-    enum http_verdict verdict = split_fields(parse, text, head);
-    if (verdict != HTTP_PARSED)
-        return verdict;
     bool chunked;
-    if (!http_strict_fields(text, &chunked, &head->content_length) ||
+    if (!split_fields(text, head) || !http_strict_fields(text, &chunked, &head->content_length) ||
         http_has(head, HTTP_CONTENT_LENGTH) != (head->content_length != HTTP_UNKNOWN_LENGTH))
-        return malformed(parse, "a header field is invalid, or its length is ambiguous");
+        return malformed_fields(parse, text, framing_problem(head));
     if (http_has(head, HTTP_TRANSFER_ENCODING)) {
         if (!chunked || head->is_1_0 || http_has(head, HTTP_CONTENT_LENGTH) ||
             http_count(head, HTTP_TRANSFER_ENCODING) != 1 ||
             !span_equal_nocase(http_value(head, HTTP_TRANSFER_ENCODING), SPAN("chunked")))
-            return malformed(parse, "its Transfer-Encoding is not one plain HTTP/1.1 \"chunked\"");
+            return malformed(parse, framing_problem(head));
         head->framing = HTTP_CHUNKED;
     } else if (http_has(head, HTTP_CONTENT_LENGTH)) {
         head->framing = head->content_length ? HTTP_BY_LENGTH : HTTP_NO_BODY;
@@ -190,6 +230,22 @@ static enum http_verdict read_fields(struct http_parse *parse, struct span text,
         head->framing = head->status ? HTTP_UNTIL_CLOSE : HTTP_NO_BODY;
     }
     return read_connection(parse, head);
+}
+
+/* Nearly all are clean as they come, so they are first tried that way. */
+static enum http_verdict read_untidy_fields(struct http_parse *parse, struct span text, char *room,
+                                            struct http_head *head, bool has_body) {
+    struct http_head before = *head;
+    if (!parse->has_bare_lf &&
+        read_fields(parse, span_place(text, &(char *){room}), head) == HTTP_PARSED)
+        return HTTP_PARSED;
+    *head = before;
+    parse->problem = NULL;
+    enum http_verdict verdict =
+        read_fields(parse, http_repair_fields(text, room, head, has_body), head);
+    /* No other request is read after a CONNECT that needed this. */
+    head->persistent &= head->status != 0;
+    return verdict;
 }
 
 static enum http_verdict conclude(struct http_parse *parse, enum http_verdict verdict,
@@ -201,18 +257,24 @@ static enum http_verdict conclude(struct http_parse *parse, enum http_verdict ve
     return verdict;
 }
 
-static enum http_verdict read_request(struct http_parse *parse, struct span text,
+static enum http_verdict read_request(struct http_parse *parse, struct span text, char *room,
                                       struct http_head *head) {
-    enum http_verdict verdict = read_request_line(parse, cut_line(&text), true, head);
-    if (verdict == HTTP_PARSED)
-        verdict = read_fields(parse, text, head);
+    enum http_verdict verdict =
+        read_request_line(parse, span_place(http_cut_line(&text), &room), true, head);
+    if (verdict != HTTP_PARSED)
+        return verdict;
+    bool is_tunnel = head->method == HTTP_CONNECT;
+    verdict = is_tunnel ? read_untidy_fields(parse, text, room, head, true)
+                        : read_fields(parse, span_place(text, &room), head);
     if (verdict != HTTP_PARSED)
         return verdict;
     size_t hosts = http_count(head, HTTP_HOST);
-    if (hosts > 1 || (!hosts && !head->is_1_0))
+    if (!is_tunnel && (hosts > 1 || (!hosts && !head->is_1_0)))
         return malformed(parse, "it needs exactly one Host field");
-    if (head->method == HTTP_CONNECT && head->framing != HTTP_NO_BODY)
-        return malformed(parse, "a CONNECT cannot have a body");
+    if (is_tunnel && head->framing != HTTP_NO_BODY)
+        return malformed(parse, head->framing == HTTP_CHUNKED
+                                    ? "a CONNECT cannot have Transfer-Encoding"
+                                    : "a CONNECT cannot have a Content-Length above 0");
     if (http_lists(head, HTTP_PROXY_CONNECTION, SPAN("close")))
         head->persistent = false;
     return HTTP_PARSED;
@@ -226,96 +288,42 @@ enum http_verdict http_parse_request(struct http_parse *parse, struct span input
         if (first_line_checked)
             return verdict;
         struct http_head unused;
-        enum http_verdict early = read_request_line(parse, cut_line(&text), parse->lines, &unused);
+        enum http_verdict early =
+            read_request_line(parse, http_cut_line(&text), parse->lines, &unused);
         return early == HTTP_PARSED || early == HTTP_INCOMPLETE ? verdict : early;
     }
     char *room;
-    struct http_head *head = new_head(parse->lines, text.length, &room);
+    struct http_head *head = new_head(parse->lines, repaired_size(parse, text), &room);
     if (!head)
         return refuse(parse, HTTP_NO_MEMORY, "memory ran out");
-    return conclude(parse, read_request(parse, span_place(text, &room), head), head);
-}
-
-/* The one length that a list repeats, such as "5, 5" (RFC 9110, 8.6). Any other list is returned
- * as it is, for llhttp to refuse. */
-static struct span single_length(struct span list) {
-    struct span rest = list, first = span_trim(span_cut(&rest, ','));
-    for (struct span other; http_list_next(&rest, &other);)
-        if (!span_equal(first, other))
-            return list;
-    return first;
-}
-
-/* Rewrites a response's fields with CRLF, no folds, no space before a colon and no repeated equal
- * length (RFC 9112, 2.2, 5.1 and 5.2). It adds at most one byte a line. */
-static struct span clean_fields(struct span text, char *room) {
-    char *start = room;
-    struct span length = {0};
-    bool may_fold = false; /* onto the line before, which must have been kept */
-    for (struct span line; (line = cut_line(&text)).length;) {
-        if (may_fold && (line.data[0] == ' ' || line.data[0] == '\t')) {
-            room -= 2;
-            span_place(SPAN(" "), &room);
-            span_place(span_trim(line), &room);
-        } else if (!span_has(line, ':') || !http_is_token_char(line.data[0])) {
-            span_place(line, &room);
-        } else {
-            struct span name = span_trim(span_cut(&line, ':')), value = span_trim(line);
-            if (span_equal_nocase(name, SPAN("Content-Length"))) {
-                value = single_length(value);
-                if (length.length && span_equal(value, length)) {
-                    may_fold = false;
-                    continue;
-                }
-                length = value;
-            }
-            span_place(name, &room);
-            span_place(SPAN(":"), &room);
-            span_place(value, &room);
-        }
-        span_place(SPAN("\r\n"), &room);
-        may_fold = true;
-    }
-    span_place(SPAN("\r\n"), &room);
-    return (struct span){start, (size_t)(room - start)};
-}
-
-/* Nearly all are clean as they come, so they are first tried that way. */
-static enum http_verdict read_response_fields(struct http_parse *parse, struct span text,
-                                              char *room, struct http_head *head) {
-    struct http_head before = *head;
-    if (!parse->has_bare_lf &&
-        read_fields(parse, span_place(text, &(char *){room}), head) == HTTP_PARSED)
-        return HTTP_PARSED;
-    *head = before;
-    parse->problem = NULL;
-    return read_fields(parse, clean_fields(text, room), head);
+    return conclude(parse, read_request(parse, text, room, head), head);
 }
 
 enum http_verdict http_parse_response(struct http_parse *parse, struct span input,
                                       enum http_method method) {
     enum http_verdict verdict = find_end(parse, input, false);
     struct span text = span_skip(span_first(input, parse->scanned), parse->start);
-    if (verdict == HTTP_INCOMPLETE && text.length >= 5 && !span_starts_with(text, SPAN("HTTP/")))
+    if (verdict == HTTP_INCOMPLETE && text.length >= 5 && !starts_as_response(text))
         return malformed(parse, "its first line is not HTTP");
     if (verdict != HTTP_PARSED)
         return verdict;
     char *room;
-    struct http_head *head = new_head(parse->lines, text.length + parse->lines + 2, &room);
+    struct http_head *head = new_head(parse->lines, repaired_size(parse, text), &room);
     if (!head)
         return refuse(parse, HTTP_NO_MEMORY, "memory ran out");
-    verdict = read_status_line(parse, span_place(cut_line(&text), &room), head);
+    verdict = read_status_line(parse, span_place(http_cut_line(&text), &room), head);
+    bool has_body = method != HTTP_HEAD && http_status_has_body(head->status) &&
+                    !(method == HTTP_CONNECT && head->status / 100 == 2);
     if (verdict == HTTP_PARSED)
-        verdict = read_response_fields(parse, text, room, head);
-    if (method == HTTP_HEAD || !http_status_has_body(head->status) ||
-        (method == HTTP_CONNECT && head->status / 100 == 2)) {
+        verdict = read_untidy_fields(parse, text, room, head, has_body);
+    if (!has_body) {
         /* A 204 that announces content may well send it, and that would be the next response. */
         if (head->status == 204 &&
             (head->framing == HTTP_BY_LENGTH || head->framing == HTTP_CHUNKED))
             head->persistent = false;
         head->framing = HTTP_NO_BODY;
     }
-    if (head->framing == HTTP_UNTIL_CLOSE)
+    if (head->framing == HTTP_UNTIL_CLOSE || head->is_irregular)
         head->persistent = false;
     return conclude(parse, verdict, head);
 }
@@ -330,9 +338,9 @@ struct http_head *http_parse_stored(struct span text) {
         return NULL;
     text = span_place(text, &room);
     struct http_parse parse = {0};
-    enum http_verdict verdict = read_status_line(&parse, cut_line(&text), head);
-    if (verdict == HTTP_PARSED)
-        verdict = split_fields(&parse, text, head);
+    enum http_verdict verdict = read_status_line(&parse, http_cut_line(&text), head);
+    if (verdict == HTTP_PARSED && !split_fields(text, head))
+        verdict = HTTP_MALFORMED;
     conclude(&parse, verdict, head);
     return parse.head;
 }

@@ -1,9 +1,10 @@
-/* From bytes to heads. A request must be exactly right. A response is first put into clean form,
- * and is refused only where its meaning is in doubt. */
+/* From bytes to heads. A request must be exactly right, unless it is a CONNECT with no body. That
+ * and a response are put into clean form, as docs/compatibility.md describes. */
 #ifndef HTTP_PARSE_H
 #define HTTP_PARSE_H
 
 #include "core/macros.h"
+#include "http/fault.h"
 #include "http/head.h"
 
 #define HTTP_HEAD_LIMIT (64 * KIB)
@@ -27,9 +28,10 @@ struct http_parse {
     size_t lines;
     bool has_bare_lf;
 
-    struct http_head *head; /* once parsed: the caller's reference */
-    size_t length;          /* once parsed: how much of the input it took */
-    const char *problem;    /* once refused: why, as a phrase that quotes no input */
+    struct http_head *head;       /* once parsed: the caller's reference */
+    size_t length;                /* once parsed: how much of the input it took */
+    const char *problem;          /* once refused: why, as a phrase that quotes no value */
+    char phrase[HTTP_FAULT_SIZE]; /* where `problem` points if it names a field */
 };
 
 enum http_verdict http_parse_request(struct http_parse *parse, struct span input);

@@ -3,12 +3,6 @@
 #include <llhttp.h>
 #include <stdlib.h>
 
-#include "core/macros.h"
-
-/* llhttp has no limits of its own. This one is on what lies between two runs of content: a chunk's
- * size and extensions, or the trailers. */
-#define FRAMING_LIMIT (64 * KIB)
-
 struct http_chunks {
     llhttp_t parser;
     const char *checked; /* input before this has been through check_framing or was content */
@@ -54,7 +48,7 @@ static bool check_framing(struct http_chunks *chunks, const char *end) {
         char c = *chunks->checked;
         if ((chunks->previous == '\r') != (c == '\n') ||
             (chunks->previous == '\n' && (c == ' ' || c == '\t' || c == ':')) ||
-            ++chunks->framing_length > FRAMING_LIMIT)
+            ++chunks->framing_length > HTTP_CHUNK_FRAMING_LIMIT)
             return false;
         chunks->previous = c;
     }
@@ -87,14 +81,6 @@ struct http_chunks *http_chunks_new(void) {
     if (chunks)
         chunks_init(chunks);
     return chunks;
-}
-
-void http_chunks_allow_padding(struct http_chunks *chunks) {
-#if LLHTTP_VERSION_MAJOR >= 9
-    llhttp_set_lenient_spaces_after_chunk_size(&chunks->parser, true);
-#else
-    (void)chunks;
-#endif
 }
 
 enum http_chunks_result http_chunks_decode(struct http_chunks *chunks, char *data, size_t length,

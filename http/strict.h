@@ -1,9 +1,14 @@
-/* llhttp, set up as Larder uses it. It is shown only header fields and chunked bodies, each behind
- * a stand-in start line, since it knows too few methods and refuses UTF-8 in a target. */
+/* llhttp, set up as Larder uses it. It is shown only header fields and requests' chunks, each
+ * behind a stand-in start line, since it knows too few methods and refuses UTF-8 in a target. */
 #ifndef HTTP_STRICT_H
 #define HTTP_STRICT_H
 
+#include "core/macros.h"
 #include "core/span.h"
+
+/* llhttp has no limits of its own. This one is on what lies between two runs of content: a chunk's
+ * size and extensions, or the trailers. */
+#define HTTP_CHUNK_FRAMING_LIMIT (64 * KIB)
 
 /* Checks the fields of a head, blank line included, and says how they frame a body. False if they
  * are malformed or contradict each other. *length is left alone unless they give one. */
@@ -13,9 +18,6 @@ struct http_chunks;
 
 /* A decoder at the start of a chunked body, to be released with free(). NULL without memory. */
 struct http_chunks *http_chunks_new(void);
-/* Lets spaces follow a chunk's size, as some origins send them. Only llhttp 9 has a switch for just
- * that, so with llhttp 8 this does nothing. */
-void http_chunks_allow_padding(struct http_chunks *chunks);
 
 enum http_chunks_result { HTTP_CHUNKS_MORE, HTTP_CHUNKS_END, HTTP_CHUNKS_MALFORMED };
 

@@ -7,8 +7,6 @@ from harness import Reply, Truncated, cases, chunk, eventually, fresh, hang_up
 CHUNKED = b"Transfer-Encoding: chunked\r\n"
 
 AMBIGUOUS_FIELDS = {
-    "length_then_chunked": b"Content-Length: 5\r\n" + CHUNKED,
-    "chunked_then_length": CHUNKED + b"Content-Length: 5\r\n",
     "two_lengths": b"Content-Length: 5\r\nContent-Length: 50\r\n",
     "list_of_lengths": b"Content-Length: 5, 50\r\n",
     "signed_length": b"Content-Length: +5\r\n",
@@ -30,6 +28,11 @@ AMBIGUOUS_FIELDS = {
     "no_colon": b"Content-Length 5\r\n",
 }
 TOLERATED_IN_RESPONSES = {
+    "length_then_chunked": b"Content-Length: 5\r\n" + CHUNKED,
+    "chunked_then_length": CHUNKED + b"Content-Length: 5\r\n",
+    "identity": b"Transfer-Encoding: identity\r\n",
+    "control_in_value": b"X-A: b\x01\r\n",
+    "carriage_return_in_value": b"X-A: b\rc\r\n",
     "equal_lengths": b"Content-Length: 5\r\nContent-Length: 5\r\n",
     "list_of_equal_lengths": b"Content-Length: 5, 5\r\n",
     "space_before_colon": b"Transfer-Encoding : chunked\r\n",
@@ -47,12 +50,17 @@ BROKEN_CHUNKS = {
     "prefixed_size": b"0x1\r\nx\r\n0\r\n\r\n",
     "signed_size": b"-1\r\nx\r\n0\r\n\r\n",
     "indented_size": b" 1\r\nx\r\n0\r\n\r\n",
-    "padded_size": b"1 \r\nx\r\n0\r\n\r\n",
     "overflowing_size": b"10000000000000001\r\nx\r\n0\r\n\r\n",
-    "line_feed_ends_trailers": b"0\r\nX-A: b\r\n\n",
     "request_in_trailers": b"0\r\n",
     "endless_extension": b"1;" + b"a" * 100_000 + b"\r\nx\r\n0\r\n\r\n",
     "endless_trailers": b"0\r\n" + b"X-A: b\r\n" * 12_000 + b"\r\n",
+}
+CHUNKS_TOLERATED_IN_RESPONSES = {
+    "padded_size": b"1 \r\nx\r\n0\r\n\r\n",
+    "spaced_extension": b"1 ; a = b\r\nx\r\n0\r\n\r\n",
+    "line_feed_ends_trailers": b"0\r\nX-A: b\r\n\n",
+    "folded_trailer": b"0\r\nX-A: b\r\n c\r\n\r\n",
+    "trailer_without_a_colon": b"0\r\njust words\r\n\r\n",
 }
 
 
@@ -78,6 +86,9 @@ def test_an_ambiguous_request_head_reaches_no_origin(larder, origin, fields):
        two_hosts=(b"GET URL HTTP/1.1\r\nHost: a\r\nHost: b", 400),
        indented_first_field=(b"GET URL HTTP/1.1\r\n Host: a", 400),
        line_feed_ends_line=(b"GET URL HTTP/1.1\nHost: a", 400),
+       line_feed_before_line=(b"\nGET URL HTTP/1.1\r\nHost: a", 400),
+       two_spaces=(b"GET  URL HTTP/1.1\r\nHost: a", 400),
+       userinfo_in_host=(b"GET URL HTTP/1.1\r\nHost: me:pw@a", 400),
        space_in_target=(b"GET URL x HTTP/1.1\r\nHost: a", 400),
        tab_in_line=(b"GET\tURL HTTP/1.1\r\nHost: a", 400),
        control_in_target=(b"GET URL\r\x00 HTTP/1.1\r\nHost: a", 400),
@@ -95,7 +106,7 @@ def test_a_malformed_or_oversized_head_reaches_no_origin(larder, origin, head, s
     assert not origin.connections
 
 
-@cases("body", **BROKEN_CHUNKS)
+@cases("body", **BROKEN_CHUNKS, **CHUNKS_TOLERATED_IN_RESPONSES)
 def test_a_broken_chunked_upload_hides_no_request(larder, origin, body):
     assert_refused(larder, origin, b"POST URL HTTP/1.1\r\nHost: a\r\n" + CHUNKED + b"\r\n" + body)
     eventually(lambda: all(connection.ended for connection in origin.connections))
@@ -117,9 +128,40 @@ def test_a_body_that_looks_like_a_request_stays_a_body(larder, origin, method):
 
 def test_a_bad_url_is_refused(larder, origin):
     for authority in ("", "none.test:65536", "none.test:port", "[none.test", "none..test",
-                      f"user:password@{origin.authority}"):
+                      "user:password@", f"none.test\\@{origin.authority}"):
         assert larder.get(f"http://{authority}/", host="none.test").status == 400, authority
     assert not origin.connections
+
+
+def test_userinfo_reaches_no_origin_log_or_key(larder, origin):
+    url = origin.serve(Reply(cache_control="public, max-age=600"))
+    with_userinfo = url.replace("://", "://me:secret@")
+    assert larder.get(with_userinfo, host=origin.authority).body == b"hello"
+    assert b"secret" not in origin.connections[0].received
+    assert "Authorization" not in origin.requests[0]
+    assert larder.get(url).outcome == "hit"
+    assert [line.url for line in larder.log(2)] == [url, url]
+    assert larder.explain(with_userinfo)["url"] == url
+    assert larder.purge(url=with_userinfo) == 1
+    assert "secret" not in larder.stderr
+
+
+def test_an_error_names_the_field_and_quotes_no_value(larder, origin):
+    client = larder.connect()
+    client.send(b"GET / HTTP/1.1\r\nHost: a\r\nX-Api-Key: secret\x01\r\n\r\n")
+    url = origin.serve(b"HTTP/1.1 200 OK\r\nSet-Cookie: a=\r\nsecret\r\n\r\n")
+    for response, words in ((client.response(), "its field X-Api-Key has a control character"),
+                            (larder.get(url), "the line after its field Set-Cookie has no colon")):
+        assert words in response.text
+        assert "secret" not in response.text + repr(response)
+
+
+def test_a_control_byte_in_a_value_becomes_a_space_in_the_cache_too(larder, origin):
+    url = origin.serve(fresh(x_a="b\x01c", etag='"one"'))
+    for outcome in "uri-miss", "hit":
+        response = larder.get(url)
+        assert (response.outcome, response["X-A"]) == (outcome, "b c")
+    assert larder.get(url, if_none_match='"one"').status == 304
 
 
 def test_heads_just_under_the_limits_pass_and_are_cached(larder, origin):
@@ -146,7 +188,7 @@ def test_an_ambiguous_response_head_is_a_502(larder, origin, head):
     assert larder.get(url).body == b"next"
 
 
-@cases("body", **{name: body for name, body in BROKEN_CHUNKS.items() if name != "padded_size"})
+@cases("body", **BROKEN_CHUNKS)
 def test_a_broken_chunked_response_is_cut_short(larder, origin, gate, body):
     url = origin.serve([fresh(chunked=True).head, gate, body, hang_up], Reply(b"next"))
     response = larder.ask(url).head()

@@ -79,7 +79,7 @@ static void require_same(const struct reading *one, const struct reading *other)
     REQUIRE(a && b);
     REQUIRE(span_equal(a->method_name, b->method_name) && span_equal(a->target, b->target));
     REQUIRE(a->status == b->status && span_equal(a->reason, b->reason));
-    REQUIRE(a->is_1_0 == b->is_1_0 && a->persistent == b->persistent);
+    REQUIRE(a->is_1_0 == b->is_1_0);
     REQUIRE(a->framing == b->framing && a->content_length == b->content_length);
     REQUIRE(a->field_count == b->field_count);
     for (size_t i = 0; i < a->field_count; i++) {
@@ -103,6 +103,17 @@ static void require_unambiguous(const struct http_head *head) {
     if (http_has(head, HTTP_CONTENT_LENGTH))
         REQUIRE(span_to_number(http_value(head, HTTP_CONTENT_LENGTH), &length) &&
                 length == head->content_length);
+}
+
+static void require_storable(const struct http_head *head) {
+    struct buffer text = {0};
+    http_write_status(&text, head->status, head->reason);
+    HTTP_EACH_FIELD (field, head)
+        http_write_field(&text, field->name, field->value);
+    struct http_head *stored = http_parse_stored(buffer_span(&text));
+    REQUIRE(stored && stored->field_count == head->field_count);
+    http_head_release(stored);
+    buffer_free(&text);
 }
 
 static void write_message(struct buffer *out, const struct reading *reading) {
@@ -132,6 +143,11 @@ static void require_reads_back(struct kind kind, const struct reading *reading) 
     /* A space after each colon can take a head past the limit. */
     if (again.verdict != HTTP_HEAD_TOO_LARGE) {
         require_same(reading, &again);
+        /* What had to be mended may end its connection, and is regular once it has been. */
+        const struct http_head *head = reading->head;
+        REQUIRE(!again.head->is_irregular);
+        REQUIRE(head->persistent == again.head->persistent ||
+                (!head->persistent && (head->is_irregular || head->method == HTTP_CONNECT)));
         REQUIRE(again.used == buffer_length(&written));
     }
     reading_free(&again);
@@ -150,6 +166,10 @@ FUZZ_TARGET(input) {
     REQUIRE((whole.verdict == HTTP_INCOMPLETE) == (split.verdict == HTTP_INCOMPLETE));
     if (whole.head || split.head) {
         require_same(&whole, &split);
+        REQUIRE(whole.head->persistent == split.head->persistent &&
+                whole.head->is_irregular == split.head->is_irregular);
+        if (!kind.is_request)
+            require_storable(whole.head);
         REQUIRE(whole.body_broken || whole.used == split.used);
         require_unambiguous(whole.head);
         if (whole.body_ended)

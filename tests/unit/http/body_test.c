@@ -87,12 +87,9 @@ TEST(bad_chunks_are_refused) {
         "0x1\r\nx\r\n0\r\n\r\n",
         "1 1\r\nx\r\n0\r\n\r\n",
         "10000000000000001\r\nx\r\n0\r\n\r\n",
-        "0\r\n\n",
-        "0\r\nA: b\n\r\n",
-        "0\r\nA: b\r\n\n",
-        "0\r\nA: b\r\n c\r\n\r\n",
-        "0\r\n: b\r\n\r\n",
-        "0\r\nGET / HTTP/1.1\r\n\r\n",
+        "0\r\nA: b\rc\r\n\r\n",
+        "0\r\n\r\r\n",
+        "0\n\r\n",
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         assert_row(outcome_of(&chunked_request, span_of(rows[i])) == BROKEN, rows[i]);
@@ -100,8 +97,20 @@ TEST(bad_chunks_are_refused) {
     }
 }
 
-TEST(a_request_may_not_pad_a_chunk_size) {
-    assert_int_equal(outcome_of(&chunked_request, SPAN("1 \r\nx\r\n0\r\n\r\n")), BROKEN);
+TEST(only_a_response_may_have_untidy_chunks) {
+    static const char *const rows[] = {
+        "1 \r\nx\r\n0\r\n\r\n",       "1\t; a = \"b\\\";\" ;c\r\nx\r\n0 \r\n\r\n",
+        "1\r\nx\r\n0\r\n\n",          "1\r\nx\r\n0\r\nA: b\n\r\n",
+        "1\r\nx\r\n0\r\nA: b\r\n\n",  "1\r\nx\r\n0\r\nA: b\r\n c\r\n\r\n",
+        "1\r\nx\r\n0\r\n: b\r\n\r\n", "1\r\nx\r\n0\r\nGET / HTTP/1.1\r\n\r\n",
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        assert_row(outcome_of(&chunked_request, span_of(rows[i])) == BROKEN, rows[i]);
+        struct decoded result = decode(&chunked_response, span_of(rows[i]), 1, NULL);
+        assert_row(result.outcome == ENDED && result.used == strlen(rows[i]), rows[i]);
+        assert_span(buffer_span(&result.content), "x");
+        buffer_free(&result.content);
+    }
 }
 
 TEST(endless_framing_is_cut_off) {
@@ -112,6 +121,7 @@ TEST(endless_framing_is_cut_off) {
         for (buffer_add_text(&wire, rows[i][0]); buffer_length(&wire) < 65 * KIB;)
             buffer_add_text(&wire, rows[i][1]);
         assert_row(outcome_of(&chunked_request, buffer_span(&wire)) == BROKEN, rows[i][0]);
+        assert_row(outcome_of(&chunked_response, buffer_span(&wire)) == BROKEN, rows[i][0]);
         buffer_free(&wire);
     }
 }
@@ -141,7 +151,8 @@ static void make_chunks(uint64_t *seed, struct buffer *wire, struct buffer *cont
     buffer_add_text(wire, random_below(seed, 2) ? "0\r\n\r\n" : "0\r\nA: b\r\n\r\n");
 }
 
-/* Every other body has one byte changed, and must then fare alike in one read and in many. */
+/* Every other body has one byte changed, and must then fare alike in one read and in many. What
+ * llhttp accepts in a request must mean the same in a response. */
 TEST(chunks_decode_the_same_however_they_are_split) {
     uint64_t seed = 1;
     for (int round = 0; round < 4000; round++) {
@@ -152,6 +163,12 @@ TEST(chunks_decode_the_same_however_they_are_split) {
         struct decoded whole = decode(&chunked_response, buffer_span(&wire), SIZE_MAX, NULL);
         struct decoded split = decode(&chunked_response, buffer_span(&wire), 20, &seed);
         assert_int_equal(whole.outcome, split.outcome);
+        struct decoded strict = decode(&chunked_request, buffer_span(&wire), 20, &seed);
+        assert_true(round % 2 || strict.outcome == ENDED);
+        if (strict.outcome == ENDED)
+            assert_true(whole.outcome == ENDED && whole.used == strict.used &&
+                        span_equal(buffer_span(&whole.content), buffer_span(&strict.content)));
+        buffer_free(&strict.content);
         if (whole.outcome != BROKEN) {
             assert_int_equal(whole.used, split.used);
             assert_true(span_equal(buffer_span(&whole.content), buffer_span(&split.content)));
@@ -169,7 +186,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(good_chunks_give_their_content_and_leave_what_follows),
         cmocka_unit_test(bad_chunks_are_refused),
-        cmocka_unit_test(a_request_may_not_pad_a_chunk_size),
+        cmocka_unit_test(only_a_response_may_have_untidy_chunks),
         cmocka_unit_test(endless_framing_is_cut_off),
         cmocka_unit_test(plain_bodies_end_by_length_or_by_close),
         cmocka_unit_test(chunks_decode_the_same_however_they_are_split),

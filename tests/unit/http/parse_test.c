@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "core/buffer.h"
+#include "http/line.h"
 #include "http/parse.h"
 #include "tests/unit/test.h"
 
@@ -28,6 +29,8 @@ static enum http_verdict judge(struct span text, bool is_request) {
     enum http_verdict verdict =
         is_request ? http_parse_request(&parse, text) : http_parse_response(&parse, text, HTTP_GET);
     assert_int_equal(parse.head != NULL, verdict == HTTP_PARSED);
+    for (size_t i = 0; parse.head && i < parse.head->field_count; i++)
+        assert_false(span_any(parse.head->fields[i].value, http_is_control_but_tab));
     assert_true(verdict == HTTP_PARSED || verdict == HTTP_INCOMPLETE || parse.problem);
     http_head_release(parse.head);
     return verdict;
@@ -89,6 +92,8 @@ TEST(requests_are_framed) {
         {GET "Connection: upgrade\r\nUpgrade: websocket\r\n\r\n", HTTP_NO_BODY, true},
         {"GET / HTTP/1.0\r\nConnection: keep-alive\r\n\r\n", HTTP_NO_BODY, false},
         {"CONNECT a:1 HTTP/1.1\r\nHost: a\r\nContent-Length: 0\r\n\r\n", HTTP_NO_BODY, true},
+        {"CONNECT a:1 HTTP/1.1\r\n\r\n", HTTP_NO_BODY, true},
+        {"CONNECT a:1 HTTP/1.1\nHost: a\n\n", HTTP_NO_BODY, false},
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         struct http_head *head = request(rows[i].text);
@@ -117,8 +122,6 @@ TEST(what_follows_a_head_is_left_alone) {
 
 TEST(fields_in_doubt_are_refused_both_ways) {
     static const struct span rows[] = {
-        BYTES("Content-Length: 1\r\n" CHUNKED),
-        BYTES(CHUNKED "Content-Length: 1\r\n"),
         BYTES(CHUNKED CHUNKED),
         BYTES("Content-Length: 1\r\nContent-Length: 2\r\n"),
         BYTES("Content-Length: 1\r\nA: b\r\nContent-Length: 1\r\n 0\r\n"),
@@ -133,15 +136,15 @@ TEST(fields_in_doubt_are_refused_both_ways) {
         BYTES("Content-Length: 18446744073709551617\r\n"),
         BYTES("Transfer-Encoding:\r\n"),
         BYTES("Transfer-Encoding:\r\nContent-Length: 1\r\n"),
-        BYTES("Transfer-Encoding: identity\r\n"),
         BYTES("Transfer-Encoding: gzip, chunked\r\n"),
         BYTES("Transfer-Encoding: chunked, identity\r\n"),
         BYTES("Transfer-Encoding: chunked, chunked\r\n"),
         BYTES("Transfer-Encoding: xchunked\r\n"),
         BYTES("Transfer-Encoding: \vchunked\r\n"),
-        BYTES("A: b\rXContent-Length: 1\r\n"),
-        BYTES("A: b\r\r\n"),
-        BYTES("A:\rXB: c\r\n"),
+        BYTES("A: b\rContent-Length: 1\r\n"),
+        BYTES("A: b\r\rtransfer-encoding : chunked\r\n"),
+        BYTES("A: b\0\r\n"),
+        BYTES("Content-Length\r\n : 1\r\n"),
         BYTES("\rA: b\r\n"),
         BYTES("\r\r\n"),
         BYTES("Two words: x\r\n"),
@@ -157,7 +160,8 @@ TEST(fields_in_doubt_are_refused_both_ways) {
     }
 }
 
-/* llhttp has states of its own for some fields, so each byte is tried at each place of each. */
+/* llhttp has states of its own for some fields, so each byte is tried at each place of each. A
+ * response is mended, unless the byte is NUL or is in a name or in one of the last two fields. */
 TEST(no_control_byte_passes_in_a_field) {
     static const char *const lines[] = {
         "A: bc",      "Connection: close, x", "Proxy-Connection: keep-alive",
@@ -172,7 +176,10 @@ TEST(no_control_byte_passes_in_a_field) {
                                       c == ' ' ? '\x7f' : c, lines[i] + at);
                 struct span text = {line, (size_t)length};
                 assert_row(judge_repeated(GET, text, 1, "\r\n") == HTTP_MALFORMED, line);
-                assert_row(judge_repeated(OK, text, 1, "\r\n") == HTTP_MALFORMED, line);
+                bool is_mended = c && i < 4 && at > strcspn(lines[i], ":");
+                assert_row(judge_repeated(OK, text, 1, "\r\n") ==
+                               (is_mended ? HTTP_PARSED : HTTP_MALFORMED),
+                           line);
             }
         }
     }
@@ -190,10 +197,25 @@ TEST(a_request_gets_no_tolerance) {
         BYTES(GET "Content-Length : 1\r\n\r\n"),
         BYTES(GET "Content-Length: 1\r\nContent-Length: 1\r\n\r\n"),
         BYTES(GET "Content-Length: 1, 1\r\n\r\n"),
+        BYTES(GET "Content-Length: 1\r\n" CHUNKED "\r\n"),
+        BYTES(GET CHUNKED "Content-Length: 1\r\n"
+                          "\r\n"),
+        BYTES(GET "Transfer-Encoding: identity\r\n"
+                  "\r\n"),
+        BYTES(GET "A: b\rXContent-Length: 1\r\n"
+                  "\r\n"),
+        BYTES(GET "A: b\r\r\n"
+                  "\r\n"),
+        BYTES(GET "A:\rXB: c\r\n"
+                  "\r\n"),
         BYTES(GET "Host: a\r\n\r\n"),
         BYTES("GET / HTTP/1.1\r\n\r\n"),
         BYTES("PUT / HTTP/1.0\r\n" CHUNKED "\r\n"),
         BYTES("CONNECT a:1 HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\n\r\n"),
+        BYTES("CONNECT a:1 HTTP/1.1\nContent-Length : 1\n\n"),
+        BYTES("CONNECT a:1 HTTP/1.1\nTransfer-Encoding: identity\n\n"),
+        BYTES("CONNECT a:1 HTTP/1.1\nContent-Length: 0\n" CHUNKED "\n"),
+        BYTES("CONNECTS a:1 HTTP/1.0\n\n"),
         BYTES("GET /\r\n"),
         BYTES("GET  / HTTP/1.1\r\n"),
         BYTES("GET /a b HTTP/1.1\r\n"),
@@ -213,11 +235,16 @@ TEST(a_request_gets_no_tolerance) {
 
 TEST(bad_responses_are_refused) {
     static const struct span rows[] = {
-        BYTES("HTTP/1.1 20 OK\r\n\r\n"),    BYTES("HTTP/1.1 2000 OK\r\n\r\n"),
-        BYTES("HTTP/1.1 099 OK\r\n\r\n"),   BYTES("HTTP/1.1 200OK\r\n\r\n"),
-        BYTES("HTTP/1.1 200 O\0K\r\n\r\n"), BYTES("HTTP/1.1 200 OK\r\r\n\r\n"),
-        BYTES("RTSP/1.0 200 OK\r\n\r\n"),   BYTES("SSH-2.0"),
-        BYTES(OK " folded: first\r\n\r\n"), BYTES("HTTP/1.0 200 OK\r\n" CHUNKED "\r\n"),
+        BYTES("HTTP/1.1 20 OK\r\n\r\n"),
+        BYTES("HTTP/1.1 2000 OK\r\n\r\n"),
+        BYTES("HTTP/1.1 099 OK\r\n\r\n"),
+        BYTES("HTTP/1.1 200OK\r\n\r\n"),
+        BYTES("HTTP/1.1 200 O\0K\r\n\r\n"),
+        BYTES("HTTP/1.1 200 OK\r\r\n\r\n"),
+        BYTES("RTSP/1.0 200 OK\r\n\r\n"),
+        BYTES("SSH-2.0"),
+        BYTES(" " OK "\r\n"),
+        BYTES("HTTP/1.0 200 OK\r\n" CHUNKED "\r\n"),
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         assert_row(judge(rows[i], false) == HTTP_MALFORMED, rows[i].data);
@@ -239,6 +266,58 @@ TEST(an_untidy_response_is_put_into_clean_form) {
         assert_span(head->fields[i].value, fields[i][1]);
     }
     http_head_release(head);
+}
+
+TEST(a_response_in_doubt_is_irregular_and_ends_its_connection) {
+    static const struct {
+        const char *text;
+        enum http_framing framing;
+        bool is_irregular;
+    } rows[] = {
+        {OK "Content-Length: 1\r\n" CHUNKED "\r\n", HTTP_CHUNKED, true},
+        {OK CHUNKED "Content-Length: x\r\n\r\n", HTTP_CHUNKED, true},
+        {OK "Transfer-Encoding: identity\r\nContent-Length: 1\r\n\r\n", HTTP_BY_LENGTH, true},
+        {"ICY 200 OK\r\nConnection: keep-alive\r\nContent-Length: 1\r\n\r\n", HTTP_BY_LENGTH, true},
+        {OK " Cache-Control: private\r\n" CHUNKED "\r\n", HTTP_CHUNKED, true},
+        {OK "A: b\rCache-Control: private\r\n" CHUNKED "\r\n", HTTP_CHUNKED, true},
+        {OK "Cache-Control: no-\1store\r\n" CHUNKED "\r\n", HTTP_CHUNKED, true},
+        {"HTTP/1.1 304 A\r\nContent-Length: -1\r\n\r\n", HTTP_NO_BODY, true},
+        {OK "A: b\1c\r\n" CHUNKED "\r\n", HTTP_CHUNKED, false},
+        {"HTTP/1.1\t200\tOK\nA : b\n c\n" CHUNKED "\n", HTTP_CHUNKED, false},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        struct http_head *head = response(rows[i].text, HTTP_GET);
+        assert_row(head->framing == rows[i].framing, rows[i].text);
+        assert_row(head->is_irregular == rows[i].is_irregular, rows[i].text);
+        assert_row(head->persistent != rows[i].is_irregular, rows[i].text);
+        assert_row(head->content_length ==
+                       (head->framing == HTTP_BY_LENGTH ? 1 : HTTP_UNKNOWN_LENGTH),
+                   rows[i].text);
+        http_head_release(head);
+    }
+}
+
+TEST(a_refusal_names_the_field_and_quotes_no_value) {
+    static const char *const rows[][2] = {
+        {GET "X-Key: se\1cret\r\n\r\n", "its field X-Key has a control character"},
+        {GET "X-Key : secret\r\n\r\n", "its field X-Key has a space before its colon"},
+        {GET "X-Key: secret\n", "its field X-Key ends without CRLF"},
+        {GET "X-Key se:cret\r\n\r\n", "its line that starts with X-Key has an invalid name"},
+        {GET "Cookie secret\r\n\r\n", "its line that starts with Cookie has no colon"},
+        {GET "secret\r\n\r\n", "the line after its field Host has no colon"},
+        {GET " se:cret\r\n\r\n", "the line after its field Host starts with white space"},
+        {GET "\n", "the line after its field Host ends without CRLF"},
+        {"GET / HTTP/1.1\r\n: secret\r\n\r\n", "its second line has an invalid name"},
+        {"GET /secret HTTP/1.1\n", "its first line, or one before it, ends without CRLF"},
+        {GET "Content-Length: secret\r\n\r\n", "its Content-Length is not one plain number"},
+        {GET "A-Name-That-Is-Longer-Than-Any-In-Use : b\r\n\r\n",
+         "its field A-Name-That-Is-Longer-Than-Any-I has a space before its colon"},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        struct http_parse parse = {0};
+        assert_row(http_parse_request(&parse, span_of(rows[i][0])) == HTTP_MALFORMED, rows[i][0]);
+        assert_string_equal(parse.problem, rows[i][1]);
+    }
 }
 
 TEST(responses_are_framed) {
@@ -317,6 +396,8 @@ int main(void) {
         cmocka_unit_test(a_request_gets_no_tolerance),
         cmocka_unit_test(bad_responses_are_refused),
         cmocka_unit_test(an_untidy_response_is_put_into_clean_form),
+        cmocka_unit_test(a_response_in_doubt_is_irregular_and_ends_its_connection),
+        cmocka_unit_test(a_refusal_names_the_field_and_quotes_no_value),
         cmocka_unit_test(responses_are_framed),
         cmocka_unit_test(limits_are_exact),
         cmocka_unit_test(questions_about_a_head),

@@ -13,7 +13,6 @@ static bool accepts(const char *text) {
     char *wire = strdup(text);
     struct http_chunks *chunks = http_chunks_new();
     size_t used, content_length;
-    http_chunks_allow_padding(chunks);
     enum http_chunks_result result =
         http_chunks_decode(chunks, wire, strlen(text), &used, &content_length);
     free(chunks);
@@ -21,9 +20,8 @@ static bool accepts(const char *text) {
     return result == HTTP_CHUNKS_END;
 }
 
-TEST(padded_sizes_and_several_extensions_need_llhttp_9) {
+TEST(several_extensions_in_a_request_need_llhttp_9) {
     assert_true(accepts("1;a=b\r\nx\r\n0\r\n\r\n"));
-    assert_int_equal(accepts("1  \r\nx\r\n0 \r\n\r\n"), LLHTTP_VERSION_MAJOR >= 9);
     assert_int_equal(accepts("1;a=b;c=d\r\nx\r\n0\r\n\r\n"), LLHTTP_VERSION_MAJOR >= 9);
 }
 
@@ -34,7 +32,7 @@ TEST(a_length_in_the_trailers_frames_nothing) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(llhttp_is_built_strict),
-        cmocka_unit_test(padded_sizes_and_several_extensions_need_llhttp_9),
+        cmocka_unit_test(several_extensions_in_a_request_need_llhttp_9),
         cmocka_unit_test(a_length_in_the_trailers_frames_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
