@@ -48,6 +48,13 @@ static bool agrees_with(SSL *ssl, const char *host) {
     return span_equal_nocase(name, span_of(host));
 }
 
+/* A client that resolved the name itself expects a certificate for that name. The address does not
+ * vouch for the name, so it can be neither signed for nor used in a key. */
+static bool names_host_behind_address(SSL *ssl, const char *host) {
+    struct address unused;
+    return !agrees_with(ssl, host) && address_parse(span_of(host), &unused);
+}
+
 /* A ticket that was given for one host resumes no session with another. */
 static bool present_leaf(SSL *ssl, const struct tls_hello *hello) {
     uint64_t scope = hash_bytes(span_of(hello->host));
@@ -62,7 +69,8 @@ static int inspect(SSL *ssl, int *alert, void *unused) {
     struct tls_hello *hello = session->shaker;
     if (!hello)
         return SSL_CLIENT_HELLO_ERROR;
-    if (session->is_tentative && !speaks_http(ssl)) {
+    if (session->is_tentative &&
+        (!speaks_http(ssl) || names_host_behind_address(ssl, hello->host))) {
         hello->news = TLS_HELLO_FOREIGN;
         return SSL_CLIENT_HELLO_RETRY;
     }

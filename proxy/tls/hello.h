@@ -14,7 +14,7 @@ struct tls_authority;
 enum tls_hello_news {
     TLS_HELLO_SILENT, /* not a byte has come */
     TLS_HELLO_WAITS,
-    TLS_HELLO_FOREIGN, /* it is not TLS, or not for HTTP/1.1: withdraw */
+    TLS_HELLO_FOREIGN, /* not TLS, not for HTTP/1.1, or for a name behind an address: withdraw */
     TLS_HELLO_NEEDS_LEAF,
     TLS_HELLO_MISNAMED, /* its server name is not the host; the client has been told */
     TLS_HELLO_FAILED,

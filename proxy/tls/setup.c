@@ -3,6 +3,7 @@
 #include "proxy/tls/authority.h"
 #include "proxy/tls/ca_folder.h"
 #include "proxy/tls/hello.h"
+#include "proxy/tls/roots.h"
 #include "proxy/tls/trust.h"
 
 static bool needs_ca(const struct tls_options *options) {
@@ -25,6 +26,9 @@ bool tls_setup_open(struct tls_setup *setup, const struct tls_options *options,
         !(setup->authority = tls_authority_new(options->ca_folder, errors)))
         return false;
     tls_hello_prepare(setup->authority);
+    /* With nothing to read there is no reason to put it off, and the warning comes at once. */
+    if (!tls_roots_exist())
+        tls_trust_load_system_roots(setup->trust);
     return true;
 }
 

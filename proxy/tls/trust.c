@@ -7,7 +7,9 @@
 #include <stdlib.h>
 
 #include "core/hash.h"
+#include "core/log.h"
 #include "proxy/tls/pem.h"
+#include "proxy/tls/roots.h"
 #include "proxy/tls/session.h"
 
 #define SLOT_COUNT 1024
@@ -15,6 +17,7 @@
 struct tls_trust {
     atomic_uint references;
     SSL_CTX *context;
+    bool has_own_roots;      /* from origin-ca-file */
     pthread_mutex_t loading; /* held while the system's roots are read */
     atomic_bool has_system_roots;
 
@@ -115,6 +118,7 @@ struct tls_trust *tls_trust_new(const char *file, struct buffer *errors) {
     }
     trust->references = 1;
     trust->context = context;
+    trust->has_own_roots = file != NULL;
     pthread_mutex_init(&trust->loading, NULL);
     pthread_mutex_init(&trust->lock, NULL);
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
@@ -150,9 +154,10 @@ bool tls_trust_has_system_roots(const struct tls_trust *trust) {
 
 void tls_trust_load_system_roots(struct tls_trust *trust) {
     pthread_mutex_lock(&trust->loading);
-    /* The bundle and not the folder, which OpenSSL would read later, on a reactor. */
-    if (!trust->has_system_roots)
-        SSL_CTX_set_default_verify_file(trust->context);
+    if (!trust->has_system_roots && !tls_roots_load(SSL_CTX_get_cert_store(trust->context)) &&
+        !trust->has_own_roots)
+        log_warning("this system has no root certificates, so every HTTPS origin will be refused; "
+                    "install ca-certificates or set origin-ca-file, and reload");
     ERR_clear_error();
     trust->has_system_roots = true;
     pthread_mutex_unlock(&trust->loading);

@@ -16,7 +16,7 @@ struct tls_trust *tls_trust_hold(struct tls_trust *trust);
 void tls_trust_release(struct tls_trust *trust);
 
 /* Reading the system's roots takes longer than all the rest of starting, so it is left until an
- * origin has to be verified. Loading blocks. */
+ * origin has to be verified. Loading blocks, and warns if it leaves no root at all. */
 bool tls_trust_has_system_roots(const struct tls_trust *trust);
 void tls_trust_load_system_roots(struct tls_trust *trust);
 

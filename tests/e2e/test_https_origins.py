@@ -7,8 +7,8 @@ import threading
 
 import pytest
 
-from harness import (Authority, Origin, Reply, Truncated, fresh, hang_up, noise, run_larder,
-                     self_signed, stale)
+from harness import (Authority, Origin, Reply, Truncated, fresh, hang_up, noise, openssl,
+                     run_larder, self_signed, stale)
 from harness.origin import free_port
 from harness.tls import console
 
@@ -96,6 +96,28 @@ def test_the_roots_of_the_system_count_too(start, secure, ca, tmp_path):
     larder = start(environment={"SSL_CERT_FILE": str(ca.certificate)},
                    origin_ca_file=Authority(tmp_path, "Other").certificate)
     assert larder.get(secure.serve(Reply(), host="origin.test")).status == 200
+
+
+def test_a_folder_of_roots_needs_no_bundle(start, secure, ca, tmp_path):
+    url = secure.serve(Reply(), host="origin.test")
+    (folder := tmp_path / "certs").mkdir()
+    (folder / "root.pem").write_bytes(ca.certificate.read_bytes())
+    larder = start(environment={"SSL_CERT_FILE": str(tmp_path / "none"),
+                                "SSL_CERT_DIR": f"{tmp_path / 'none'}:{folder}"})
+    assert larder.get(url).error == "tls_certificate_error"
+    larder.said("no root certificates")
+    openssl("rehash", folder)
+    larder.restart()
+    assert larder.get(url).status == 200
+    assert "no root certificates" not in larder.stderr
+
+
+def test_interception_without_any_root_warns_at_the_start(start, ca, tmp_path):
+    larder = start(environment=dict.fromkeys(["SSL_CERT_FILE", "SSL_CERT_DIR"], str(tmp_path)),
+                   intercept="origin.test")
+    assert "no root certificates" in larder.stderr
+    larder.restart(origin_ca_file=ca.certificate)
+    assert "no root certificates" not in larder.stderr
 
 
 def test_a_body_that_ends_with_the_connection_needs_close_notify(larder, secure):

@@ -128,6 +128,28 @@ def test_the_connect_target_is_the_only_origin_inside(larder, secure, origin):
     assert secure.requests[-1].line == "OPTIONS * HTTP/1.1"
 
 
+def test_an_address_with_a_name_in_the_hello_is_a_tunnel(intercepting, secure, ca):
+    larder = intercepting(intercept="127.0.0.1")
+    named = inside(larder, secure.port, "127.0.0.1", trusting(ca.certificate.read_text()),
+                   server_name="origin.test")
+    assert "Via" not in named.get("/")
+    assert "Proxy-Status" in inside(larder, secure.port, "127.0.0.1").get("/")
+
+
+def test_an_untidy_connect_is_intercepted_and_requests_inside_stay_strict(larder, secure):
+    url = secure.serve(Reply(), host="origin.test")
+    client = larder.connect()
+    client.send(b"CONNECT origin.test:%d HTTP/1.1\n\n" % secure.port)
+    client.method = "CONNECT"
+    assert client.response().status == 200
+    client.socket = trusting(larder.get("/ca.pem").text).wrap_socket(
+        client.socket, server_hostname="origin.test")
+    assert client.get(url.replace("://", "://me:secret@"), host="origin.test").body == b"hello"
+    assert b"secret" not in secure.connections[0].received
+    client.send(b"GET / HTTP/1.1\nHost: origin.test\n\n")
+    assert client.response().status == 400
+
+
 def test_access_rules_apply_before_and_inside(intercepting, secure):
     larder = intercepting()
     secure.serve(fresh(), path="/")
