@@ -1,5 +1,7 @@
 #include "cache/admission.h"
 
+#include "cache/validation.h"
+#include "cache/vary.h"
 #include "http/date.h"
 #include "http/value.h"
 #include "http/write.h"
@@ -66,8 +68,8 @@ static bool is_repository_index(struct span path) {
     return span_contains(path, SPAN("/dists/")) && !span_contains(path, SPAN("/by-hash/"));
 }
 
-static bool may_guess(const struct demand *demand) {
-    return !http_has(demand->request, HTTP_COOKIE) && !span_has(demand->url->path, '?') &&
+static bool may_guess(const struct demand *demand, const struct entry *entry) {
+    return entry_may_have_guessed_lifetime(entry) && !span_has(demand->url->path, '?') &&
            !is_repository_index(demand->url->path);
 }
 
@@ -85,7 +87,7 @@ static void set_lifetime(const struct demand *demand, const struct arrival *arri
         entry->lifetime = read_date(arrival, HTTP_EXPIRES, &other) ? MAX(other - date, 0) : 0;
     } else if ((said->public || kind_of(entry->status) == STATUS_BY_DEFAULT) && !said->no_cache &&
                read_date(arrival, HTTP_LAST_MODIFIED, &other) && other < date &&
-               may_guess(demand)) {
+               may_guess(demand, entry)) {
         entry->lifetime_source = LIFETIME_HEURISTIC;
         entry->lifetime = MIN((date - other) / 10, HEURISTIC_LIMIT);
     } else {
@@ -94,50 +96,47 @@ static void set_lifetime(const struct demand *demand, const struct arrival *arri
     }
 }
 
-static uint32_t flags_of(const struct http_head *response, const struct http_directives *said) {
+static uint32_t flags_of(const struct http_head *response, const struct http_directives *said,
+                         const struct entry *entry) {
     bool shared_lifetime = said->s_maxage != HTTP_ABSENT;
     uint32_t flags = 0;
     if (said->must_revalidate || said->proxy_revalidate || said->no_cache || shared_lifetime)
         flags |= ENTRY_NEVER_STALE;
     if (said->public || said->must_revalidate || shared_lifetime) /* RFC 9111, 3.5 */
         flags |= ENTRY_FOR_AUTHORIZED;
-    if (said->immutable && response->framing != HTTP_UNTIL_CLOSE) /* RFC 8246, 3 */
+    if (said->immutable && !entry_end_is_in_doubt(entry)) /* RFC 8246, 3 */
         flags |= ENTRY_IMMUTABLE;
     if (said->no_cache)
         flags |= ENTRY_ALWAYS_VALIDATE;
     if (response->is_1_0)
         flags |= ENTRY_ARRIVED_AS_1_0;
-    if (http_has(response, HTTP_ETAG) || http_has(response, HTTP_LAST_MODIFIED))
-        flags |= ENTRY_HAS_VALIDATOR;
+
     return flags;
 }
 
-/* The flags that come of how it was asked for and fetched. */
+/* The flags that come of how it was asked for and fetched. A Vary list that cannot be had names no
+ * token, which errs on the safe side. */
 static void note_circumstances(const struct demand *demand, const struct arrival *arrival,
                                struct entry *entry) {
-    if (demand_has_credentials(demand))
-        entry->flags |= ENTRY_HAD_CREDENTIALS | (demand->treatment.rechecks ? ENTRY_GUARDED : 0);
+    struct buffer vary = {0};
+    if (demand->requester.has_token)
+        vary_list(arrival->response, SPAN(""), &vary);
+    entry->flags |= sharing_flags(&demand->requester, vary.failed ? SPAN("") : buffer_span(&vary),
+                                  demand->treatment.rechecks);
+    buffer_free(&vary);
     if (arrival->is_redirected)
         entry->flags |= ENTRY_REDIRECTED;
-    if (arrival->response->framing == HTTP_UNTIL_CLOSE)
-        entry->flags |= ENTRY_ENDED_BY_CLOSING;
-    /* A redirect may lead elsewhere next time, where these validators mean nothing. A date does not
-     * tell one user's version from another's. */
-    if (arrival->is_redirected ||
-        ((entry->flags & ENTRY_GUARDED) && !http_has(arrival->response, HTTP_ETAG)))
-        entry->flags &= ~(uint32_t)ENTRY_HAS_VALIDATOR;
 }
 
+/* There is no use in storing what sharing_judge would give to nobody. */
 static enum reason secrecy(const struct demand *demand, const struct entry *entry) {
-    bool is_authorized = http_has(demand->request, HTTP_AUTHORIZATION);
-    bool is_by_cookie = !is_authorized && http_has(demand->request, HTTP_COOKIE);
-    enum reason refusal = is_by_cookie ? REASON_COOKIE : REASON_AUTHORIZATION;
+    enum reason refusal =
+        requester_has_login(&demand->requester) ? REASON_AUTHORIZATION : REASON_COOKIE;
     if (entry->flags & ENTRY_GUARDED)
         return entry->status == 200 ? REASON_NONE : refusal;
-    /* What the end of a redirect says about sharing is about its own URL, which may be a secret. */
-    if ((entry->flags & ENTRY_REDIRECTED) && (entry->flags & ENTRY_HAD_CREDENTIALS))
-        return refusal;
-    return is_authorized && !(entry->flags & ENTRY_FOR_AUTHORIZED) ? refusal : REASON_NONE;
+    bool is_shareable = !(entry->flags & ENTRY_REDIRECTED) &&
+                        (entry->flags & (ENTRY_FOR_AUTHORIZED | ENTRY_HAD_NO_LOGIN));
+    return (entry->flags & ENTRY_HAD_CREDENTIALS) && !is_shareable ? refusal : REASON_NONE;
 }
 
 /* Logins and captive portals answer so, in place of what was asked for. */
@@ -162,6 +161,8 @@ static enum reason prohibition(const struct demand *demand, const struct http_he
         return REASON_NO_STORE;
     if (said->private)
         return REASON_PRIVATE;
+    if (response->is_irregular)
+        return REASON_IRREGULAR;
     if (kind == STATUS_NEVER || (kind == STATUS_UNKNOWN && said->must_understand))
         return REASON_STATUS;
     enum reason refusal = secrecy(demand, entry);
@@ -179,19 +180,23 @@ static enum reason doubt(const struct demand *demand, const struct http_head *re
                          const struct http_directives *said, const struct entry *entry) {
     bool explicit =
         entry->lifetime_source != LIFETIME_NONE && entry->lifetime_source != LIFETIME_HEURISTIC;
-    bool useful_when_stale = !(entry->flags & ENTRY_NEVER_STALE) &&
+    bool sets_cookie = http_has(response, HTTP_SET_COOKIE) || http_has(response, HTTP_SET_COOKIE2);
+    bool useful_when_stale = !(entry->flags & (ENTRY_NEVER_STALE | ENTRY_HAD_CREDENTIALS)) &&
+                             !sets_cookie &&
                              (entry->stale_while_revalidate > 0 || entry->stale_if_error > 0);
     if (explicit && !said->no_cache && (entry->lifetime > 0 || useful_when_stale))
         return REASON_NONE;
     if (!explicit && !said->public && kind_of(entry->status) != STATUS_BY_DEFAULT)
         return REASON_STATUS;
-    if (http_has(response, HTTP_SET_COOKIE) || http_has(response, HTTP_SET_COOKIE2))
+    if (sets_cookie)
         return REASON_SET_COOKIE;
     if (treatment_has_use_for(&demand->treatment, entry))
         return REASON_NONE;
     if (!(entry->flags & ENTRY_HAS_VALIDATOR))
-        return REASON_NO_FRESHNESS;
-    return http_has(demand->request, HTTP_COOKIE) && !said->public ? REASON_COOKIE : REASON_NONE;
+        return entry_end_is_in_doubt(entry) && (response->present & VALIDATORS)
+                   ? REASON_NO_LENGTH
+                   : REASON_NO_FRESHNESS;
+    return demand->requester.has_cookie && !said->public ? REASON_COOKIE : REASON_NONE;
 }
 
 enum reason admission_judge(const struct demand *demand, const struct arrival *arrival,
@@ -200,7 +205,7 @@ enum reason admission_judge(const struct demand *demand, const struct arrival *a
     struct http_directives said;
     http_directives_read(response, &said);
     entry->status = (uint16_t)(response->status == 206 ? 200 : response->status);
-    entry->flags = flags_of(response, &said);
+    entry->flags |= flags_of(response, &said, entry);
     note_circumstances(demand, arrival, entry);
     enum reason refusal = prohibition(demand, response, &said, entry);
     if (refusal)
@@ -213,6 +218,8 @@ enum reason admission_judge(const struct demand *demand, const struct arrival *a
     entry->stale_while_revalidate = MAX(said.stale_while_revalidate, 0);
     entry->stale_if_error = MAX(said.stale_if_error, 0);
     set_lifetime(demand, arrival, &said, date, entry);
+    if (validation_usable_validators(entry, response))
+        entry->flags |= ENTRY_HAS_VALIDATOR;
     return doubt(demand, response, &said, entry);
 }
 
@@ -229,6 +236,11 @@ void admission_write_head(struct buffer *out, const struct arrival *arrival) {
     http_write_fields(out, response, ~omitted);
     if (!http_has(response, HTTP_DATE))
         http_write_date(out, arrival->wall);
+}
+
+uint32_t admission_body_flags(const struct demand *demand, const struct http_head *response) {
+    return (response->framing == HTTP_UNTIL_CLOSE ? ENTRY_ENDED_BY_CLOSING : 0) |
+           (demand_digest(demand).length ? ENTRY_VERIFIED : 0);
 }
 
 bool admission_spares_stored(enum reason refusal) {

@@ -16,8 +16,12 @@ struct arrival {
     bool is_redirected;     /* it is from the end of a chain of redirects */
 };
 
-/* Sets the entry's status and flags, and unless storing is forbidden outright, its times. A 206
- * is judged as the 200 that it is a part of. */
+/* The flags that describe a new body. No later head changes them. */
+#define ADMISSION_BODY_FLAGS (ENTRY_VERIFIED | ENTRY_ENDED_BY_CLOSING)
+uint32_t admission_body_flags(const struct demand *demand, const struct http_head *response);
+
+/* For an entry that has only its body's flags. Sets its status and its other flags, and unless
+ * storing is forbidden outright, its times. A 206 is judged as the 200 that it is a part of. */
 enum reason admission_judge(const struct demand *demand, const struct arrival *arrival,
                             struct entry *entry);
 

@@ -12,18 +12,15 @@
 #include "http/value.h"
 
 #define FILL_LIMIT 16384
+#define FEW_FETCHES 16
 #define RANGE_FIELDS (HTTP_BIT(HTTP_RANGE) | HTTP_BIT(HTTP_IF_RANGE))
-
-/* These describe the stored body, so a new head does not change them. */
-#define BODY_FLAGS (ENTRY_VERIFIED | ENTRY_ENDED_BY_CLOSING)
 
 static bool is_redirected(const struct claim *claim) {
     return buffer_length(&claim->trail) || claim->trail.failed;
 }
 
 static bool is_validating(const struct claim *claim) {
-    return claim->stale && !is_redirected(claim) &&
-           (claim->stale->entry.flags & ENTRY_HAS_VALIDATOR);
+    return claim->validators && !is_redirected(claim);
 }
 
 /* Whether the answer will be a whole response, as far as the request decides that. */
@@ -38,20 +35,31 @@ static bool is_awaitable(const struct claim *claim) {
 }
 
 static bool keep_stale(struct claim *claim, const struct claim_order *order) {
-    return !order->stale || ((claim->stale = entry_copy(order->stale, order->stale_body)) &&
-                             (claim->stale_head = http_parse_stored(order->stale->head)));
+    if (!order->stale)
+        return true;
+    if (!(claim->stale = entry_copy(order->stale, order->stale_body)) ||
+        !(claim->stale_head = http_parse_stored(order->stale->head)))
+        return false;
+    claim->validators = validation_usable_validators(order->stale, claim->stale_head);
+    return true;
 }
 
 struct claim *claim_new(struct cache_handle *handle, const struct claim_order *order) {
     struct fill_commons *commons = registry_commons(handle->cache->registry);
-    struct claim *claim = commons->count < FILL_LIMIT ? malloc(sizeof *claim) : NULL;
+    const struct demand *demand = order->demand;
+    atomic_uint *origin_fetches =
+        registry_origin_fetches(handle->cache->registry, url_origin(demand->url));
+    /* An origin may hold only as many as are left, so however many are silent, another has room. */
+    bool has_room = commons->count + *origin_fetches < FILL_LIMIT;
+    struct claim *claim = has_room ? malloc(sizeof *claim) : NULL;
     if (!claim) {
         commons->refused++;
         return NULL;
     }
-    const struct demand *demand = order->demand;
+    ++*origin_fetches;
     *claim = (struct claim){
         .handle = handle,
+        .origin_fetches = origin_fetches,
         .demand = *demand,
         .request = http_head_hold((struct http_head *)demand->request),
         .policy = *demand->policy,
@@ -77,6 +85,7 @@ void claim_free(struct claim *claim, enum reason reason) {
     if (claim->fill)
         feed_detach(claim->fill, reason);
     fill_release(claim->fill);
+    --*claim->origin_fetches;
     http_head_release(claim->request);
     http_head_release(claim->stale_head);
     buffer_free(&claim->trail);
@@ -87,7 +96,7 @@ void claim_free(struct claim *claim, enum reason reason) {
 uint64_t claim_write_fields(struct claim *claim, struct buffer *out) {
     claim->sent = store_now(claim->handle->cache->store);
     if (is_validating(claim))
-        validation_write_conditions(out, claim->stale_head);
+        validation_write_conditions(out, claim->stale_head, claim->validators);
     uint64_t omitted = demand_omitted_fields(&claim->demand);
     if (claim->is_background)
         return omitted | VALIDATION_FIELDS | RANGE_FIELDS;
@@ -100,8 +109,8 @@ void claim_redirect(struct claim *claim, const struct address *from, const struc
 
 static void drop_stale(struct claim *claim) {
     if (claim->stale)
-        removals_drop(claim->handle->cache->removals, claim->url.text, &claim->stale->entry.variant,
-                      claim->fill->serial);
+        removals_drop(claim->handle->cache->removals, claim->url.text, claim->fill->hash,
+                      &claim->stale->entry.variant, claim->fill->serial);
 }
 
 static enum claim_verdict pass(struct claim *claim, enum fill_phase phase, enum reason refusal) {
@@ -134,6 +143,7 @@ static bool refresh_with(struct claim *claim, const struct arrival *merged,
                          const struct address *origin) {
     const struct entry *stale = &claim->stale->entry;
     struct entry entry = *stale;
+    entry.flags &= ADMISSION_BODY_FLAGS;
     struct buffer text = {0};
     enum reason refusal = admission_judge(&claim->demand, merged, &entry);
     enum reason difficulty = describe(claim, merged, &text, &entry);
@@ -141,7 +151,7 @@ static bool refresh_with(struct claim *claim, const struct arrival *merged,
     if (!difficulty && !span_equal(entry.vary, stale->vary))
         difficulty = REASON_VARY_MISS;
     entry.origin = *origin;
-    entry.flags = (entry.flags & ~(uint32_t)BODY_FLAGS) | (stale->flags & BODY_FLAGS);
+
     claim->refusal = refusal ? refusal : difficulty;
     if (claim->refusal && !admission_spares_stored(claim->refusal))
         drop_stale(claim);
@@ -171,24 +181,14 @@ static enum claim_verdict refresh(struct claim *claim, const struct arrival *arr
 }
 
 /* A 206 that holds every byte is as good as a 200 (RFC 9110, 15.3.7.3), unless If-Range has let the
- * origin leave fields out. Any other counts towards fetching the whole. */
-static bool is_whole(struct claim *claim, const struct http_head *response) {
-    struct http_range range = {0};
-    uint64_t length = 0;
-    bool single =
-        http_count(response, HTTP_CONTENT_RANGE) == 1 &&
-        http_content_range_parse(http_value(response, HTTP_CONTENT_RANGE), &range, &length);
-    if (single && range.end - range.start == length && response->content_length == length &&
-        !http_has(claim->request, HTTP_IF_RANGE))
-        return true;
-    struct cache *cache = claim->handle->cache;
-    uint64_t bytes = single ? range.end - range.start : response->content_length;
-    claim->wants_whole =
-        !claim->is_background && bytes != HTTP_UNKNOWN_LENGTH &&
-        registry_tally_ranges(cache->registry, claim->fill->hash, bytes, single ? length : 0,
-                              claim->policy.max_object_size) &&
-        store_is_accepting(cache->store);
-    return false;
+ * origin leave fields out. */
+static bool is_whole(const struct claim *claim, const struct http_head *response) {
+    struct http_range range;
+    uint64_t length;
+    return http_count(response, HTTP_CONTENT_RANGE) == 1 &&
+           http_content_range_parse(http_value(response, HTTP_CONTENT_RANGE), &range, &length) &&
+           range.end - range.start == length && response->content_length == length &&
+           !http_has(claim->request, HTTP_IF_RANGE);
 }
 
 static enum reason lack_of_room(const struct claim *claim, uint64_t length) {
@@ -196,9 +196,11 @@ static enum reason lack_of_room(const struct claim *claim, uint64_t length) {
         return REASON_TOO_LARGE;
     if (!store_is_accepting(claim->handle->cache->store))
         return REASON_DISK;
-    /* Large bodies that have stalled must not keep the small ones out. */
-    size_t limit =
-        FEED_MEMORY_LIMIT + (length <= ENTRY_SMALL_BODY_LIMIT ? FEED_MEMORY_LIMIT / 2 : 0);
+    /* Large bodies that have stalled must not keep the small ones out, nor one origin the others.
+     */
+    size_t limit = FEED_MEMORY_LIMIT +
+                   (length <= ENTRY_SMALL_BODY_LIMIT ? FEED_MEMORY_LIMIT / 2 : 0) +
+                   (*claim->origin_fetches <= FEW_FETCHES ? FEED_MEMORY_LIMIT / 2 : 0);
     if (claim->fill->commons->memory < limit)
         return REASON_NONE;
     claim->fill->commons->refused++;
@@ -206,13 +208,9 @@ static enum reason lack_of_room(const struct claim *claim, uint64_t length) {
 }
 
 /* False if memory ran out. */
-static bool expect_digest(struct claim *claim, struct entry *entry) {
+static bool expect_digest(struct claim *claim) {
     struct span digest = demand_digest(&claim->demand);
-    if (!digest.length)
-        return true;
-    entry->flags |= ENTRY_VERIFIED;
-    claim->fill->digest = digest_check_new(digest);
-    return claim->fill->digest != NULL;
+    return !digest.length || (claim->fill->digest = digest_check_new(digest));
 }
 
 static enum reason begin_feeding(struct claim *claim, const struct arrival *arrival,
@@ -221,6 +219,7 @@ static enum reason begin_feeding(struct claim *claim, const struct arrival *arri
     struct entry entry = {.body_serial = claim->fill->serial,
                           .length =
                               response->framing == HTTP_NO_BODY ? 0 : response->content_length,
+                          .flags = admission_body_flags(&claim->demand, response),
                           .origin = *origin};
     enum reason refusal = admission_judge(&claim->demand, arrival, &entry);
     if (refusal)
@@ -231,7 +230,7 @@ static enum reason begin_feeding(struct claim *claim, const struct arrival *arri
         refusal = REASON_PARTIAL;
     if (!refusal)
         refusal = lack_of_room(claim, entry.length);
-    if (!refusal && !(expect_digest(claim, &entry) && feed_begin(claim->fill, &entry)))
+    if (!refusal && !(expect_digest(claim) && feed_begin(claim->fill, &entry)))
         refusal = REASON_BUSY;
     buffer_free(&text);
     return refusal;
@@ -260,11 +259,15 @@ static void drop_outdated(struct claim *claim) {
     drop_stale(claim);
 }
 
-/* Whether the answer to a HEAD may be about another resource, or for another user, than the stored
- * response, and so must not update it. */
+/* Whether the answer to a HEAD may be about another resource, for another user or of another length
+ * than the stored response, and so must not update it. */
 static bool is_beside_the_point(const struct claim *claim) {
-    return claim->stale && (is_redirected(claim) ||
-                            (claim->stale->entry.flags & (ENTRY_REDIRECTED | ENTRY_GUARDED)));
+    if (!claim->stale)
+        return false;
+    const struct entry *entry = &claim->stale->entry;
+    return is_redirected(claim) || (entry->flags & (ENTRY_REDIRECTED | ENTRY_GUARDED)) ||
+           entry_end_is_in_doubt(entry) ||
+           ((entry->flags & ENTRY_HAD_CREDENTIALS) && entry->lifetime <= 0);
 }
 
 enum claim_verdict claim_receive(struct claim *claim, const struct http_head *response,
@@ -292,27 +295,4 @@ enum claim_verdict claim_receive(struct claim *claim, const struct http_head *re
     if (outdates_stored(claim, response, refusal))
         drop_outdated(claim);
     return pass(claim, FILL_PASSED, refusal);
-}
-
-static void note_whole_fetch(void *context, struct fill *fill) {
-    struct fill_state state = fill_inspect(fill);
-    *(bool *)context |= !state.refusal && (fill->awaitable || state.phase != FILL_PENDING);
-}
-
-struct claim *claim_whole(const struct claim *ranged) {
-    struct registry *registry = ranged->handle->cache->registry;
-    struct store_key key;
-    if (!store_key_make(&key, ranged->url.text))
-        return NULL;
-    bool under_way = false;
-    struct survey survey = registry_survey(registry, &key, note_whole_fetch, &under_way);
-    struct claim_order order = {.demand = &ranged->demand,
-                                .key = &key,
-                                .expected = ranged->fill->expected,
-                                .is_background = true};
-    struct claim *claim = under_way ? NULL : claim_new(ranged->handle, &order);
-    if (claim && registry_add(registry, claim->fill, &survey))
-        return claim;
-    claim_free(claim, REASON_BUSY);
-    return NULL;
 }

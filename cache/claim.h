@@ -9,7 +9,8 @@
 struct claim {
     struct cache_handle *handle;
     struct fill *fill;
-    struct demand demand; /* over the claim's own copies, below */
+    atomic_uint *origin_fetches; /* which counts this one */
+    struct demand demand;        /* over the claim's own copies, below */
     struct http_head *request;
     struct url url;
     struct cache_policy policy;
@@ -18,11 +19,11 @@ struct claim {
     bool is_background; /* it asks for the whole object, whatever the request did */
     struct entry_copy *stale;
     struct http_head *stale_head;
+    uint64_t validators; /* the set of its fields that the origin is asked about */
     int64_t sent;
     struct buffer trail; /* of the redirects that have been followed */
 
     enum reason refusal; /* once the response has come */
-    bool wants_whole;    /* so much has been fetched in ranges that claim_whole is due */
 };
 
 struct claim_order {
@@ -56,8 +57,5 @@ enum claim_verdict {
 /* Takes the final head. `is_logged_in` says that the connection has carried NTLM or Negotiate. */
 enum claim_verdict claim_receive(struct claim *claim, const struct http_head *response,
                                  const struct address *origin, bool is_logged_in);
-
-/* A registered background claim on the whole object, or NULL if it is being fetched already. */
-struct claim *claim_whole(const struct claim *ranged);
 
 #endif

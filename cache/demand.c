@@ -8,8 +8,7 @@ static enum reason reason_to_bypass(const struct demand *demand) {
         return REASON_METHOD;
     if (request->framing != HTTP_NO_BODY)
         return REASON_REQUEST_BODY;
-    if (http_offers_websocket(request))
-        return REASON_UPGRADE;
+
     if (http_authenticates_connection(request))
         return REASON_CONNECTION_AUTH;
     if (http_has(request, HTTP_IF_MATCH) || http_has(request, HTTP_IF_UNMODIFIED_SINCE))
@@ -27,6 +26,7 @@ void demand_init(struct demand *demand, const struct http_head *request, const s
     demand->url = url;
     demand->policy = policy;
     http_directives_read(request, &demand->directives);
+    demand->requester = requester_of(request, url);
     demand->bypass = reason_to_bypass(demand);
     demand->treatment = (struct treatment){0};
 }
@@ -51,27 +51,6 @@ uint64_t demand_omitted_fields(const struct demand *demand) {
     return demand_digest(demand).length ? HTTP_BIT(HTTP_ACCEPT_ENCODING) : 0;
 }
 
-/* Such as GitLab's Private-Token and Job-Token, and Artifactory's X-JFrog-Art-Api. */
-static bool names_credential(struct span name) {
-    static const char *const endings[] = {"token", "key", "secret", "password", "auth", "-api"};
-    for (size_t i = 0; i < COUNT_OF(endings); i++) {
-        struct span ending = span_of(endings[i]);
-        if (name.length >= ending.length &&
-            span_equal_nocase(span_skip(name, name.length - ending.length), ending))
-            return true;
-    }
-    return false;
-}
-
-bool demand_has_credentials(const struct demand *demand) {
-    HTTP_EACH_FIELD (field, demand->request) {
-        if (field->id == HTTP_AUTHORIZATION || field->id == HTTP_COOKIE ||
-            names_credential(field->name))
-            return true;
-    }
-    return false;
-}
-
 bool demand_is_reload(const struct demand *demand) {
     return demand->directives.no_cache ||
            (demand->directives.max_age == 0 && demand->directives.max_stale == HTTP_ABSENT);
@@ -81,7 +60,7 @@ bool demand_is_reload(const struct demand *demand) {
 static int64_t lifetime_for(const struct demand *demand, const struct entry *entry) {
     if (entry->flags & ENTRY_ALWAYS_VALIDATE)
         return 0;
-    if (entry->lifetime_source == LIFETIME_HEURISTIC && http_has(demand->request, HTTP_COOKIE))
+    if (entry->lifetime_source == LIFETIME_HEURISTIC && demand->requester.has_cookie)
         return 0;
     return entry->lifetime;
 }
@@ -110,34 +89,32 @@ static int64_t grace_after_failure(const struct demand *demand, const struct ent
 /* The entry may have been stored under other rules than today's. */
 static bool breaks_rule(const struct demand *demand, const struct entry *entry) {
     const struct treatment *treatment = &demand->treatment;
-    if ((entry->flags & ENTRY_GUARDED) && !treatment->rechecks)
-        return true;
+
     return treatment->has_rule &&
            (treatment_excludes(treatment, entry->status) ||
             (!(entry->flags & ENTRY_VERIFIED) && demand_digest(demand).length));
 }
 
-static bool is_forbidden(const struct demand *demand, const struct entry *entry,
-                         enum origin_state origin) {
-    if (breaks_rule(demand, entry))
-        return true;
-    if (demand_needs_recheck(demand, entry))
-        return origin != ORIGIN_UNTRIED || demand->policy->offline ||
-               demand->directives.only_if_cached;
-    return http_has(demand->request, HTTP_AUTHORIZATION) && !(entry->flags & ENTRY_FOR_AUTHORIZED);
+bool demand_may_ask_origin(const struct demand *demand, enum origin_state origin) {
+    return origin == ORIGIN_UNTRIED && !demand->policy->offline &&
+           !demand->directives.only_if_cached;
 }
 
 enum fitness demand_weigh(const struct demand *demand, const struct entry *entry, int64_t now,
                           enum origin_state origin) {
-    if (is_forbidden(demand, entry, origin))
+    enum sharing sharing = sharing_judge(&demand->requester, entry, demand->treatment.rechecks);
+    if (sharing == SHARING_FORBIDDEN || breaks_rule(demand, entry) ||
+        (sharing == SHARING_NEEDS_RECHECK && !demand_may_ask_origin(demand, origin)))
         return UNFIT_FORBIDDEN;
+    if (sharing == SHARING_NEEDS_VALIDATION)
+        return UNFIT_STALE;
     int64_t age = entry_age(entry, now), lifetime = lifetime_for(demand, entry);
     int64_t staleness = age - lifetime;
     bool fresh = staleness < 0;
     if (!fresh && (entry->flags & ENTRY_NEVER_STALE))
         return UNFIT_STALE;
     /* It may be one user's version of the URL, which a HEAD cannot tell from another's. */
-    if (!fresh && demand->treatment.rechecks && (entry->flags & ENTRY_HAD_CREDENTIALS))
+    if (!fresh && sharing == SHARING_NEEDS_RECHECK && (entry->flags & ENTRY_HAD_CREDENTIALS))
         return UNFIT_STALE;
     if (demand->policy->offline)
         return FIT;

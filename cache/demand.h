@@ -5,6 +5,7 @@
 
 #include "cache/entry.h"
 #include "cache/reason.h"
+#include "cache/sharing.h"
 #include "cache/treatment.h"
 #include "http/directives.h"
 #include "http/url.h"
@@ -22,6 +23,7 @@ struct demand {
     const struct url *url;
     const struct cache_policy *policy;
     struct http_directives directives;
+    struct requester requester;
     enum reason bypass; /* if set, the cache neither answers nor stores */
     struct treatment treatment;
 };
@@ -34,7 +36,7 @@ void demand_apply_rule(struct demand *demand, const struct treatment *treatment)
 
 /* Lays the rule, if there is one, over an entry that has just been found. */
 static inline void demand_adjust(const struct demand *demand, struct entry *entry) {
-    if (demand->treatment.has_rule)
+    if (demand->treatment.has_rule || entry->lifetime_source == LIFETIME_HEURISTIC)
         treatment_apply(&demand->treatment, demand->policy->stale_if_unreachable, entry);
 }
 
@@ -44,15 +46,11 @@ struct span demand_digest(const struct demand *demand);
 /* The request's fields that the origin is not to see. */
 uint64_t demand_omitted_fields(const struct demand *demand);
 
-/* Whether it has Authorization, Cookie, or a field that is named like a secret. */
-bool demand_has_credentials(const struct demand *demand);
-
 /* Whether the origin must accept this request's credentials, or lack of them, before it is given an
  * entry that demand_weigh finds fit. */
 static inline bool demand_needs_recheck(const struct demand *demand, const struct entry *entry) {
-    return demand->treatment.rechecks && ((entry->flags & ENTRY_HAD_CREDENTIALS) ||
-                                          (http_has(demand->request, HTTP_AUTHORIZATION) &&
-                                           !(entry->flags & ENTRY_FOR_AUTHORIZED)));
+    return demand->treatment.rechecks &&
+           sharing_judge(&demand->requester, entry, true) == SHARING_NEEDS_RECHECK;
 }
 
 /* Whether no stored response could be used without asking the origin. */
@@ -64,6 +62,8 @@ enum origin_state {
     ORIGIN_ERRING,      /* it gave one of the statuses that stale-if-error covers */
     ORIGIN_UNREACHABLE, /* it could not be reached, or hung up */
 };
+
+bool demand_may_ask_origin(const struct demand *demand, enum origin_state origin);
 
 enum fitness {
     FIT,

@@ -31,12 +31,15 @@ enum entry_flag {
     ENTRY_ARRIVED_AS_1_0 = 1 << 3,  /* for Via */
     ENTRY_HAS_VALIDATOR = 1 << 4,   /* ETag or Last-Modified */
     ENTRY_ALWAYS_VALIDATE = 1 << 5, /* no-cache */
-    ENTRY_HAD_CREDENTIALS = 1 << 6, /* its request had Authorization or Cookie */
+    ENTRY_HAD_CREDENTIALS = 1 << 6, /* its request had a login or a cookie */
     ENTRY_GUARDED =
         1 << 7, /* stored on condition that the origin accepts each client that gets it */
     ENTRY_REDIRECTED = 1 << 8, /* it came from another URL; see cache/trail.h */
     ENTRY_VERIFIED = 1 << 9,   /* against the digest in its URL, by the time it is committed */
     ENTRY_ENDED_BY_CLOSING = 1 << 10, /* nothing but the connection's end marked that of the body */
+    /* Those credentials were only cookies, and tokens that Vary names. Version 0.1.0 did not say.
+     */
+    ENTRY_HAD_NO_LOGIN = 1 << 11,
 };
 
 struct entry {
@@ -65,6 +68,15 @@ static inline bool variant_equal(const struct variant *a, const struct variant *
 
 static inline bool entry_body_is_file(const struct entry *entry) {
     return entry->length > ENTRY_SMALL_BODY_LIMIT;
+}
+
+/* Whether the body may have been cut short with nothing to show it. */
+static inline bool entry_end_is_in_doubt(const struct entry *entry) {
+    return (entry->flags & (ENTRY_ENDED_BY_CLOSING | ENTRY_VERIFIED)) == ENTRY_ENDED_BY_CLOSING;
+}
+
+static inline bool entry_may_have_guessed_lifetime(const struct entry *entry) {
+    return !(entry->flags & ENTRY_HAD_CREDENTIALS) && !entry_end_is_in_doubt(entry);
 }
 
 /* An entry and its small body, if it has one, in one allocation that is released with free(). */

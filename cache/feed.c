@@ -179,6 +179,12 @@ void feed_detach(struct fill *fill, enum reason reason) {
     unlock(fill);
 }
 
+void feed_note_bare_close(struct fill *fill) {
+    lock(fill);
+    fill->state.lacks_close_notify = true;
+    pthread_mutex_unlock(&fill->lock);
+}
+
 static bool take_head(struct fill *fill, const struct entry *entry, struct span small_body) {
     struct entry_copy *text = entry_copy(entry, small_body);
     if (!text)
@@ -262,7 +268,7 @@ static void handle_stall(struct fill *fill, int64_t now) {
     tend_spool(fill);
 }
 
-struct feed_outlook feed_look(struct fill *fill, int64_t steady_now) {
+size_t feed_room(struct fill *fill, int64_t steady_now) {
     lock(fill);
     size_t room = measure_room(fill);
     if (!room) {
@@ -273,9 +279,8 @@ struct feed_outlook feed_look(struct fill *fill, int64_t steady_now) {
         fill->stalled_since = 0;
         fill->feeder_is_waiting = false;
     }
-    struct feed_outlook outlook = {room, !list_is_empty(&fill->readers), !fill->state.refusal};
     unlock(fill);
-    return outlook;
+    return room;
 }
 
 static void complete(struct fill *fill) {

@@ -9,7 +9,8 @@
  * small, and from a sixteenth, they keep nothing that has been spooled. */
 #define FEED_MEMORY_LIMIT (64 * MIB)
 
-/* The waker is woken when there is room again, the last reader has left, or the fill is doomed. */
+/* The waker is woken when there is room again, the first reader has come or the last has left, or
+ * the fill is doomed. */
 void feed_attach(struct fill *fill, struct waker *feeder);
 /* Ends the feeding. A response that has not ended then fails for `reason`. */
 void feed_detach(struct fill *fill, enum reason reason);
@@ -26,13 +27,11 @@ bool feed_refresh(struct fill *fill, const struct entry *entry, struct span smal
  * wait should go on waiting, behind one of their number. */
 void feed_decline(struct fill *fill, enum fill_phase phase, enum reason refusal);
 
-struct feed_outlook {
-    size_t room; /* with none, look again within a second: stalls are timed here */
-    bool has_readers;
-    bool will_store;
-};
+/* Due before feed_detach, for a body with no length whose origin closed without close_notify. */
+void feed_note_bare_close(struct fill *fill);
 
-struct feed_outlook feed_look(struct fill *fill, int64_t steady_now);
+/* How many bytes may be added. With none, look again within a second: stalls are timed here. */
+size_t feed_room(struct fill *fill, int64_t steady_now);
 
 /* Adds bytes that fit in the room last seen. A body that passes `size_limit` is not stored. False
  * if memory ran out. */

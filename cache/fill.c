@@ -11,6 +11,7 @@ struct fill *fill_new(struct fill_commons *commons, struct span url, uint64_t ha
                           .url = span_place(url, &room),
                           .hash = hash,
                           .serial = store_next_serial(commons->store),
+                          .started = store_now(commons->store),
                           .references = 1,
                           .lock = PTHREAD_MUTEX_INITIALIZER,
                           .window.memory = &commons->memory};
@@ -42,6 +43,13 @@ struct fill_state fill_inspect(struct fill *fill) {
     struct fill_state state = fill->state;
     pthread_mutex_unlock(&fill->lock);
     return state;
+}
+
+bool fill_has_readers(struct fill *fill) {
+    pthread_mutex_lock(&fill->lock);
+    bool has_readers = !list_is_empty(&fill->readers);
+    pthread_mutex_unlock(&fill->lock);
+    return has_readers;
 }
 
 static void wake_feeder(struct fill *fill) {
@@ -76,6 +84,8 @@ bool fill_join(struct fill *fill, struct fill_reader *reader, struct reactor *re
     if (admitted) {
         *reader = (struct fill_reader){.fill = fill_hold(fill), .moved_at = reactor_now(reactor)};
         waker_init(&reader->waker, reactor, wake);
+        if (list_is_empty(&fill->readers))
+            wake_feeder(fill);
         list_append(&fill->readers, &reader->link);
     }
     pthread_mutex_unlock(&fill->lock);

@@ -42,7 +42,8 @@ struct fill_state {
     struct entry entry;
     struct span small_body; /* once complete */
     uint64_t received;
-    int64_t fed_at; /* when the origin last sent something, on the cache's clock */
+    int64_t fed_at;          /* when the origin last sent something, on the cache's clock */
+    bool lacks_close_notify; /* it failed only in that TLS did not confirm the end of the body */
     bool refreshed; /* a stored response with a new head: its body does not come through here */
     bool personal;  /* not even for those who were waiting */
     bool submitted; /* the writer has it */
@@ -59,6 +60,7 @@ struct fill {
     struct fill_commons *commons;
     struct span url;
     uint64_t hash, serial;
+    int64_t started;         /* on the cache's clock */
     struct variant expected; /* the variant asked for, if the URL's Vary was known */
     bool awaitable;          /* the request is one whose answer others could use */
 
@@ -94,6 +96,7 @@ struct fill *fill_hold(struct fill *fill);
 void fill_release(struct fill *fill);
 
 struct fill_state fill_inspect(struct fill *fill);
+bool fill_has_readers(struct fill *fill);
 /* Refuses it as purged, and returns what it was before. The caller retires it. */
 struct fill_state fill_doom(struct fill *fill);
 

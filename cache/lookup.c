@@ -72,13 +72,20 @@ static void keep_newer(struct candidate *kept, struct fill *fill, const struct f
     *kept = (struct candidate){fill_hold(fill), *state};
 }
 
+/* A head that has not come by then may never come, so the fetch is as good as none. */
+static int64_t head_is_due(const struct lookup *lookup, const struct fill *fill) {
+    return fill->started + lookup->collapse_timeout;
+}
+
 static void consider_fill(void *context, struct fill *fill) {
     struct attempt *attempt = context;
     struct fill_state state = inspect(attempt->lookup, fill);
     if (state.refusal)
         return;
     if (state.phase == FILL_PENDING) {
-        bool is_new_kind = fill->awaitable && attempt->pending_count < COUNT_OF(attempt->pending);
+        bool is_new_kind = fill->awaitable &&
+                           attempt->lookup->now < head_is_due(attempt->lookup, fill) &&
+                           attempt->pending_count < COUNT_OF(attempt->pending);
         for (size_t i = 0; i < attempt->pending_count; i++)
             is_new_kind &= !variant_equal(&attempt->pending[i]->expected, &fill->expected);
         if (is_new_kind)
@@ -167,13 +174,19 @@ static bool serve_best(struct attempt *attempt) {
 }
 
 static bool await(struct attempt *attempt, struct fill *fill, enum lookup_wait wait) {
+    struct lookup *lookup = attempt->lookup;
     if (!join(attempt, fill, LOOKUP_WAIT))
         return false;
-    attempt->lookup->wait = wait;
-    attempt->lookup->waits_left--;
+    if (!lookup->patience_ends)
+        lookup->patience_ends = lookup->now + lookup->collapse_timeout;
+    lookup->wait = wait;
+    lookup->wait_ends = wait == WAITS_FOR_HEAD
+                            ? MIN(lookup->patience_ends, head_is_due(lookup, fill))
+                            : lookup->patience_ends;
+    lookup->waits_left--;
     attempt->handle->cache->waiting++;
     /* It may have moved on between the survey and the joining. */
-    reactor_schedule(attempt->handle->reactor, attempt->lookup->source.wake);
+    reactor_schedule(attempt->handle->reactor, lookup->source.wake);
     return true;
 }
 
@@ -219,9 +232,9 @@ static bool is_worth_waiting(const struct attempt *attempt) {
         (known && (!known->lifetime || (known->flags & ENTRY_ALWAYS_VALIDATE))))
         return false;
     if (attempt->survey.unshared == REASON_AUTHORIZATION)
-        return !http_has(demand->request, HTTP_AUTHORIZATION);
+        return !requester_has_login(&demand->requester);
     if (attempt->survey.unshared == REASON_COOKIE)
-        return !http_has(demand->request, HTTP_COOKIE);
+        return !demand->requester.has_cookie;
     return !attempt->survey.unshared;
 }
 
@@ -245,11 +258,6 @@ static enum reason miss_reason(const struct attempt *attempt, enum fitness fitne
                                                                       : REASON_STALE;
 }
 
-static bool may_ask_origin(const struct lookup *lookup, enum origin_state origin) {
-    return origin == ORIGIN_UNTRIED && !lookup->demand.policy->offline &&
-           !lookup->demand.directives.only_if_cached;
-}
-
 static bool decide(struct attempt *attempt, enum origin_state origin) {
     struct lookup *lookup = attempt->lookup;
     const struct entry *best = attempt->best;
@@ -262,7 +270,7 @@ static bool decide(struct attempt *attempt, enum origin_state origin) {
     lookup->must_validate = best && fitness == UNFIT_STALE && (best->flags & ENTRY_NEVER_STALE);
     const struct candidate *streaming = &attempt->streaming;
     if (fitness == FIT_WHILE_REVALIDATING) {
-        bool is_due = may_ask_origin(lookup, origin) && !streaming->fill &&
+        bool is_due = demand_may_ask_origin(&lookup->demand, origin) && !streaming->fill &&
                       !awaitable_fill(attempt) && !demand_needs_recheck(&lookup->demand, best);
         return (!is_due || stake_claim(attempt, true)) && serve_best(attempt);
     }
@@ -272,7 +280,7 @@ static bool decide(struct attempt *attempt, enum origin_state origin) {
     if (fitness == UNFIT_FORBIDDEN)
         attempt->best = NULL;
     attempt->outcome = LOOKUP_NOTHING;
-    return !may_ask_origin(lookup, origin) || go_forward(attempt);
+    return !demand_may_ask_origin(&lookup->demand, origin) || go_forward(attempt);
 }
 
 static bool make_attempt(struct attempt *attempt, enum origin_state origin) {
@@ -299,10 +307,13 @@ static void stop_waiting(struct lookup *lookup) {
 static enum lookup_outcome check_awaited_fill(struct lookup *lookup) {
     struct fill_state state = inspect(lookup, lookup->source.reader.fill);
     bool for_head = lookup->wait == WAITS_FOR_HEAD;
-    if (for_head ? state.phase == FILL_PENDING : !state.committed && !state.refusal)
+    bool is_pending = for_head ? state.phase == FILL_PENDING : !state.committed && !state.refusal;
+    if (is_pending && lookup->now < lookup->wait_ends)
         return LOOKUP_WAIT;
     stop_waiting(lookup);
-    if (!for_head || state.phase == FILL_FAILED)
+    if (lookup->now >= lookup->patience_ends)
+        lookup->waits_left = 0;
+    if (is_pending || !for_head || state.phase == FILL_FAILED)
         return LOOKUP_NOTHING;
     if (state.phase == FILL_PASSED || state.personal) {
         lookup->waits_left = 0;
@@ -322,7 +333,7 @@ static enum lookup_outcome bypass(struct lookup *lookup, const struct store_key 
     lookup->miss = lookup->refusal = key ? lookup->demand.bypass : REASON_BUSY;
     if (key && lookup->miss != REASON_METHOD)
         registry_mark(lookup->source.handle->cache->registry, key->hash, lookup->miss);
-    return may_ask_origin(lookup, origin) ? LOOKUP_FETCH : LOOKUP_NOTHING;
+    return demand_may_ask_origin(&lookup->demand, origin) ? LOOKUP_FETCH : LOOKUP_NOTHING;
 }
 
 enum lookup_outcome lookup_run(struct lookup *lookup, enum origin_state origin) {
@@ -363,11 +374,6 @@ void lookup_close(struct lookup *lookup) {
     source_close(&lookup->source);
     claim_free(lookup->claim, REASON_ABANDONED);
     lookup->claim = NULL;
-}
-
-void lookup_lose_patience(struct lookup *lookup) {
-    stop_waiting(lookup);
-    lookup->waits_left = 0;
 }
 
 void lookup_adopt(struct lookup *lookup) {

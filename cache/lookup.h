@@ -10,7 +10,7 @@ enum lookup_outcome {
     /* `source` is open, but may be used only after any recheck that demand_needs_recheck asks for.
      * If there is a claim, it is for a fetch in the background. */
     LOOKUP_HIT,
-    LOOKUP_WAIT,    /* run it again when `wake` is scheduled */
+    LOOKUP_WAIT,    /* run it again when `wake` is scheduled, and with a `wait`, at `wait_ends` */
     LOOKUP_FETCH,   /* with a claim, unless the response cannot be stored */
     LOOKUP_NOTHING, /* nothing will do, and the origin may not be asked */
 };
@@ -20,6 +20,7 @@ enum lookup_wait { WAITS_FOR_NOTHING, WAITS_FOR_HEAD, WAITS_FOR_COMMIT };
 /* It lives in the request's memory. A zeroed one may be closed. */
 struct lookup {
     struct demand demand;
+    int64_t collapse_timeout;
     /* Whether this client may have what came from that address. */
     bool (*admits)(struct lookup *lookup, const struct address *origin);
     /* And what a redirect to that URL led to. It is needed only under a rule. */
@@ -35,6 +36,7 @@ struct lookup {
 
     enum lookup_wait wait;
     unsigned waits_left;
+    int64_t wait_ends, patience_ends; /* for this wait, and for all of them */
     struct variant expected;
     uint64_t distrust_before;
     struct store_warming warming;
@@ -46,15 +48,13 @@ static inline bool lookup_found_copy(const struct lookup *lookup) {
     return lookup->miss == REASON_STALE || lookup->miss == REASON_REQUEST;
 }
 
-/* For a zeroed lookup whose `demand` and `admits` are set. */
+/* For a zeroed lookup whose fields down to `admits` are set. */
 void lookup_begin(struct lookup *lookup, struct cache_handle *handle, struct task *wake);
 void lookup_close(struct lookup *lookup);
 
 /* Once the origin has failed, it looks only for something that will do instead. */
 enum lookup_outcome lookup_run(struct lookup *lookup, enum origin_state origin);
 
-/* From now on it waits for nobody else's fetch. */
-void lookup_lose_patience(struct lookup *lookup);
 /* Opens the source on the response of the lookup's own claim, once that is fed or refreshed. */
 void lookup_adopt(struct lookup *lookup);
 /* After a recheck that was not granted: from now on it finds nothing that needs one. */

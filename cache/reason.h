@@ -13,11 +13,11 @@
     X(REQUEST_BODY, "request-body", "The request had a body.")                                     \
     X(REQUEST_NO_STORE, "request-no-store", "The request said no-store.")                          \
     X(PRECONDITION, "precondition", "The request had If-Match or If-Unmodified-Since.")            \
-    X(UPGRADE, "upgrade", "The request asked for a WebSocket.")                                    \
+    X(UPGRADE, "upgrade", "The request asked for a WebSocket, or another protocol.")               \
     X(RULE, "rule", "A rule says never to cache the URL, or its path was too costly to match.")    \
     X(RECHECK, "recheck", "The origin did not confirm that this client may have the stored copy.") \
     X(AUTHORIZATION, "authorization",                                                              \
-      "The request had Authorization, and the response did not say that it may be shared.")        \
+      "The request had credentials, and the response did not say that it may be shared.")          \
     X(CONNECTION_AUTH, "connection-auth", "The connection was logged in by NTLM or Negotiate.")    \
     X(COOKIE, "cookie", "The request had a Cookie, and the response gave no lifetime.")            \
     X(STATUS, "status", "The status is one that is never stored, or only with a lifetime.")        \
@@ -27,6 +27,9 @@
     X(SET_COOKIE, "set-cookie", "The response set a cookie and gave no lifetime.")                 \
     X(VARY_STAR, "vary-star", "The response varies in a way that a cache cannot follow.")          \
     X(NO_FRESHNESS, "no-freshness", "The response had neither a lifetime nor a validator.")        \
+    X(NO_LENGTH, "no-length",                                                                      \
+      "The response had no lifetime, and nothing but a close to mark its end.")                    \
+    X(IRREGULAR, "irregular", "The response broke the rules of HTTP, though it could be read.")    \
     X(EVENT_STREAM, "event-stream", "The response was a live stream.")                             \
     X(PAGE, "page", "An HTML page came where a rule expects a file.")                              \
     X(TOO_LARGE, "too-large", "The response was larger than max-object-size.")                     \

@@ -1,17 +1,19 @@
 #include "cache/registry.h"
 
+#include "core/hash.h"
 #include <stdlib.h>
 
 #define BUCKET_COUNT 4096
+#define ORIGIN_SLOT_COUNT 65536
 #define MARKS_PER_BUCKET 4
 #define UNSHARED_MARK_LIFETIME (2 * MINUTE)
 
 struct mark {
     uint64_t hash;
     int64_t at;
-    uint64_t ranged, length;
+
     enum reason refusal;
-    uint8_t whole_fetches;
+
     bool unshared; /* others waited, or could have, for nothing */
 };
 
@@ -37,6 +39,7 @@ struct registry {
     struct list wide_bans;      /* those on more than one URL */
     struct sign signs[BUCKET_COUNT];
     struct bucket buckets[BUCKET_COUNT];
+    atomic_uint origin_fetches[ORIGIN_SLOT_COUNT];
 };
 
 static struct bucket *bucket_for(struct registry *registry, uint64_t hash) {
@@ -273,18 +276,6 @@ enum reason registry_read_mark(struct registry *registry, uint64_t hash, int64_t
     return refusal;
 }
 
-bool registry_tally_ranges(struct registry *registry, uint64_t hash, uint64_t bytes,
-                           uint64_t length, uint64_t size_limit) {
-    struct bucket *bucket = lock_bucket(registry, hash);
-    struct mark *mark = set_mark(registry, bucket, hash, REASON_PARTIAL);
-    mark->length = length ? length : mark->length;
-    mark->ranged += MIN(bytes, size_limit);
-    bool enough = mark->length && mark->length <= size_limit &&
-                  mark->ranged >> mark->whole_fetches > (mark->length - 1) / 10;
-    if (enough) {
-        mark->ranged = 0;
-        mark->whole_fetches = MIN(mark->whole_fetches + 1, 10);
-    }
-    pthread_mutex_unlock(&bucket->lock);
-    return enough;
+atomic_uint *registry_origin_fetches(struct registry *registry, struct span origin) {
+    return &registry->origin_fetches[hash_bytes(origin) % ORIGIN_SLOT_COUNT];
 }

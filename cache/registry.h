@@ -54,10 +54,7 @@ struct doomed registry_doom(struct registry *registry, const struct ban *ban, bo
 void registry_mark(struct registry *registry, uint64_t hash, enum reason refusal);
 /* REASON_NONE if there is no mark. *at is on the cache's clock. */
 enum reason registry_read_mark(struct registry *registry, uint64_t hash, int64_t *at);
-/* Counts `bytes` of ranges fetched from an object of `length` bytes, or 0 if that is not known.
- * True when they add up to a tenth of it, if it is no longer than `size_limit`. Until it is stored,
- * each further time takes twice as much. */
-bool registry_tally_ranges(struct registry *registry, uint64_t hash, uint64_t bytes,
-                           uint64_t length, uint64_t size_limit);
+/* The count of an origin's running fetches that may be stored. Rarely, two origins share one. */
+atomic_uint *registry_origin_fetches(struct registry *registry, struct span origin);
 
 #endif

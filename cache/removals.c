@@ -4,7 +4,8 @@
 
 #include "core/log.h"
 
-#define BACKLOG_MEMORY_LIMIT (32 * MIB)
+#define LONG_BACKLOG (32 * MIB)
+#define BACKLOG_MEMORY_LIMIT (512 * MIB)
 #define WIDE_PURGE_LIMIT 1024 /* every lookup is compared with each */
 
 struct removal {
@@ -123,7 +124,7 @@ void removals_retry(struct removals *removals) {
     pthread_mutex_unlock(&removals->lock);
 }
 
-static void drop_everything(struct removals *removals, uint64_t before) {
+void removals_drop_all(struct removals *removals, uint64_t before) {
     registry_ban_all(removals->registry, before);
     pthread_mutex_lock(&removals->lock);
     bool is_news = !removals->everything_before;
@@ -135,14 +136,12 @@ static void drop_everything(struct removals *removals, uint64_t before) {
             "is being emptied");
 }
 
-void removals_drop(struct removals *removals, struct span url, const struct variant *variant,
-                   uint64_t before) {
-    struct store_key key;
-    struct selector selector = {SELECT_URL, url};
+void removals_drop(struct removals *removals, struct span url, uint64_t hash,
+                   const struct variant *variant, uint64_t before) {
     struct removal *removal =
-        store_key_make(&key, url) ? new_removal(removals, &selector, key.hash, before) : NULL;
+        new_removal(removals, &(struct selector){SELECT_URL, url}, hash, before);
     if (!removal) {
-        drop_everything(removals, before);
+        removals_drop_all(removals, before);
         return;
     }
     if (variant) {
@@ -151,6 +150,10 @@ void removals_drop(struct removals *removals, struct span url, const struct vari
     }
     registry_ban(removals->registry, &removal->ban);
     submit(removal);
+}
+
+bool removals_are_backed_up(const struct removals *removals) {
+    return removals->memory >= LONG_BACKLOG;
 }
 
 bool purge_start(struct purge *purge, struct removals *removals, const struct selector *selector,

@@ -14,10 +14,14 @@ void removals_free(struct removals *removals);
 /* Submits again those that failed. */
 void removals_retry(struct removals *removals);
 
-/* Removes what a fetch with a serial below `before` stored for the URL: one variant, or with NULL,
- * all. It cannot fail: without memory, or with too long a backlog, it removes everything. */
-void removals_drop(struct removals *removals, struct span url, const struct variant *variant,
-                   uint64_t before);
+/* Removes what a fetch with a serial below `before` stored for the URL, whose key has `hash`: one
+ * variant, or with NULL, all. It cannot fail: without memory, it removes everything. */
+void removals_drop(struct removals *removals, struct span url, uint64_t hash,
+                   const struct variant *variant, uint64_t before);
+/* The same for every URL. */
+void removals_drop_all(struct removals *removals, uint64_t before);
+/* Whether so many wait for the disk that a request which may add one had better wait too. */
+bool removals_are_backed_up(const struct removals *removals);
 
 /* An operator's purge. It lives in the asker's memory; a zeroed one may be cancelled. */
 struct purge {

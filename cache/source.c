@@ -84,3 +84,10 @@ struct piece source_read(struct source *source, uint64_t offset) {
         return (struct piece){.kind = PIECE_LOST};
     return read_file(source, offset, source->entry.length);
 }
+
+bool source_lacks_close_notify(const struct source *source, uint64_t offset) {
+    if (!source->is_in_fill)
+        return false;
+    struct fill_state state = fill_inspect(source->reader.fill);
+    return state.lacks_close_notify && offset == state.received;
+}

@@ -47,5 +47,8 @@ struct piece {
 };
 
 struct piece source_read(struct source *source, uint64_t offset);
+/* After PIECE_LOST: whether all that the origin sent lies before `offset`, and it then closed
+ * without close_notify. */
+bool source_lacks_close_notify(const struct source *source, uint64_t offset);
 
 #endif

@@ -38,12 +38,16 @@ static int64_t lifetime_for(const struct treatment *treatment, const struct entr
 }
 
 void treatment_apply(const struct treatment *treatment, int64_t outage_grace, struct entry *entry) {
+    if (entry->lifetime_source == LIFETIME_HEURISTIC && !entry_may_have_guessed_lifetime(entry)) {
+        entry->lifetime_source = LIFETIME_NONE;
+        entry->lifetime = 0;
+    }
     if (!sets_lifetime(treatment) || (treatment->mode == TREAT_AS_STANDARD && entry->status != 200))
         return;
     int64_t lifetime = lifetime_for(treatment, entry);
-    bool may_be_cut_short =
-        (entry->flags & ENTRY_ENDED_BY_CLOSING) && !(entry->flags & ENTRY_VERIFIED);
-    if (lifetime > entry->lifetime && (!may_extend(treatment, entry) || may_be_cut_short))
+
+    if (lifetime > entry->lifetime &&
+        (!may_extend(treatment, entry) || entry_end_is_in_doubt(entry)))
         return;
     entry->lifetime = lifetime;
     entry->lifetime_source = LIFETIME_RULE;

@@ -26,8 +26,8 @@ bool treatment_has_use_for(const struct treatment *treatment, const struct entry
 /* Whether a response with this status must be neither stored nor used. */
 bool treatment_excludes(const struct treatment *treatment, int status);
 
-/* Changes the times and flags to the rule's. `outage_grace` is how stale it may be while its origin
- * fails. */
+/* Changes the times and flags to the rule's, and takes back a guessed lifetime that the entry may
+ * not have. `outage_grace` is how stale it may be while its origin fails. */
 void treatment_apply(const struct treatment *treatment, int64_t outage_grace, struct entry *entry);
 
 #endif

@@ -1,6 +1,7 @@
 #include "cache/validation.h"
 
 #include "http/date.h"
+#include "http/directives.h"
 #include "http/parse.h"
 #include "http/value.h"
 #include "http/write.h"
@@ -58,10 +59,32 @@ bool validation_range_applies(const struct http_head *request, const struct http
            read_date(stored, HTTP_DATE, wall, &date) && date > modified;
 }
 
-void validation_write_conditions(struct buffer *out, const struct http_head *stored) {
-    if (http_has(stored, HTTP_ETAG))
+/* Whether the origin may have made it for one user, and counts on being asked about each other. */
+static bool may_be_personal(const struct entry *entry, const struct http_head *stored) {
+    if (entry->flags & ENTRY_GUARDED)
+        return true;
+    if (!(entry->flags & ENTRY_HAD_CREDENTIALS) || (entry->flags & ENTRY_HAD_NO_LOGIN) ||
+        (entry->lifetime > 0 && !(entry->flags & ENTRY_ALWAYS_VALIDATE)))
+        return false;
+    struct http_directives said;
+    http_directives_read(stored, &said);
+    return !said.public;
+}
+
+uint64_t validation_usable_validators(const struct entry *entry, const struct http_head *stored) {
+    /* A redirect may lead elsewhere next time, where these validators mean nothing. And a 304 says
+     * that the object is the same, not that the copy has all of it. */
+    if ((entry->flags & ENTRY_REDIRECTED) || entry_end_is_in_doubt(entry))
+        return 0;
+    /* A date does not tell one user's version from another's. */
+    return stored->present & (may_be_personal(entry, stored) ? HTTP_BIT(HTTP_ETAG) : VALIDATORS);
+}
+
+void validation_write_conditions(struct buffer *out, const struct http_head *stored,
+                                 uint64_t validators) {
+    if (validators & HTTP_BIT(HTTP_ETAG))
         http_write_field(out, SPAN("If-None-Match"), http_value(stored, HTTP_ETAG));
-    if (http_has(stored, HTTP_LAST_MODIFIED))
+    if (validators & HTTP_BIT(HTTP_LAST_MODIFIED))
         http_write_field(out, SPAN("If-Modified-Since"), http_value(stored, HTTP_LAST_MODIFIED));
 }
 
@@ -82,8 +105,7 @@ bool validation_confirms(const struct http_head *response, const struct http_hea
     /* The request named this response alone, so a 304 with no validator is about it too. */
     if (response->status == 304)
         return http_has(response, HTTP_ETAG) ? same_tag : same_date;
-    uint64_t validators = HTTP_BIT(HTTP_ETAG) | HTTP_BIT(HTTP_LAST_MODIFIED);
-    if ((stored->present & validators) && !(response->present & validators))
+    if ((stored->present & VALIDATORS) && !(response->present & VALIDATORS))
         return false;
     return stored->status == 200 && (same_tag || !http_has(response, HTTP_ETAG)) && same_date &&
            (response->content_length == HTTP_UNKNOWN_LENGTH || response->content_length == length);

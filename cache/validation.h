@@ -10,6 +10,8 @@
 /* The conditions that a cache answers for itself. */
 #define VALIDATION_FIELDS (HTTP_BIT(HTTP_IF_NONE_MATCH) | HTTP_BIT(HTTP_IF_MODIFIED_SINCE))
 
+#define VALIDATORS (HTTP_BIT(HTTP_ETAG) | HTTP_BIT(HTTP_LAST_MODIFIED))
+
 /* Whether the request's conditions show that the client already has the stored response. */
 bool validation_client_is_current(const struct http_head *request, const struct http_head *stored,
                                   int64_t wall);
@@ -17,8 +19,11 @@ bool validation_client_is_current(const struct http_head *request, const struct 
 bool validation_range_applies(const struct http_head *request, const struct http_head *stored,
                               int64_t wall);
 
-/* Adds the fields that ask the origin whether the stored response is still good. */
-void validation_write_conditions(struct buffer *out, const struct http_head *stored);
+/* The set of the stored response's validators that a 304 could be trusted on. */
+uint64_t validation_usable_validators(const struct entry *entry, const struct http_head *stored);
+/* Adds the fields that ask the origin, by those validators, whether it is still good. */
+void validation_write_conditions(struct buffer *out, const struct http_head *stored,
+                                 uint64_t validators);
 
 /* Whether a 304, or a 200 to a HEAD, is about the stored response, of `length` bytes. */
 bool validation_confirms(const struct http_head *response, const struct http_head *stored,

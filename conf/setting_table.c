@@ -85,7 +85,7 @@ const struct setting setting_table[] = {
              "header, version 1 or 2. Rules, limits and logs then see the client that it names."},
 
     {ROW("dns-server", servers, dns_server), .heading = "Origins", .preset_note = "the system's",
-     .port = 53, .help = "The name servers to ask. The port may be left out."},
+     .port = 53, .help = "The name servers to ask, up to 16. The port may be left out."},
     {ROW("forwarded-for", switch, forwarded_for), .preset = "no",
      .help = "Tell origins the client's address, in X-Forwarded-For."},
     {ROW("parent", parents, parent),

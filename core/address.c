@@ -1,6 +1,7 @@
 #include "core/address.h"
 
 #include <arpa/inet.h>
+#include <linux/netfilter_ipv4.h>
 #include <stdio.h>
 
 static struct address from_v4(const void *bytes, uint16_t port) {
@@ -84,6 +85,14 @@ struct address address_from_socket(const struct sockaddr *socket_address) {
 struct address address_of_socket(int fd) {
     struct sockaddr_storage name = {0};
     getsockname(fd, (struct sockaddr *)&name, &(socklen_t){sizeof name});
+    return address_from_socket((struct sockaddr *)&name);
+}
+
+struct address address_before_redirection(int fd, const struct address *local) {
+    struct sockaddr_storage name = {0};
+    /* IP6T_SO_ORIGINAL_DST has the same number. */
+    getsockopt(fd, local->family == ADDRESS_V6 ? SOL_IPV6 : SOL_IP, SO_ORIGINAL_DST, &name,
+               &(socklen_t){sizeof name});
     return address_from_socket((struct sockaddr *)&name);
 }
 

@@ -31,6 +31,9 @@ const char *address_format_with_port(const struct address *address, char text[AD
 struct address address_from_socket(const struct sockaddr *socket_address);
 /* The local end of a socket, or an address of no family. */
 struct address address_of_socket(int fd);
+/* Where the peer of an accepted socket connected to before any firewall changed that, or an address
+ * of no family if the kernel does not track it. */
+struct address address_before_redirection(int fd, const struct address *local);
 socklen_t address_to_socket(const struct address *address, struct sockaddr_storage *socket_address);
 
 /* Compares without the ports. */

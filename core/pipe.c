@@ -60,7 +60,9 @@ enum io pipe_fill(struct pipe *pipe, struct stream *from, uint64_t limit) {
     from->is_drained = false;
     ssize_t moved = splice(from->fd, NULL, pipe->ends[1], NULL, MIN(limit, GIB),
                            SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
-    return stream_outcome(moved, &from->readable, &pipe->length);
+    enum io outcome = stream_outcome(moved, &from->readable, &pipe->length);
+    stream_meter(from, pipe->length);
+    return outcome;
 }
 
 enum io pipe_drain(struct pipe *pipe, struct stream *to, size_t *count) {

@@ -3,6 +3,10 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
+/* libevent asks epoll for 32 events at first, and for up to 4,096 once that proves too few. */
+#define FULL_LOOK 16
+#define LOOK_LIMIT 64
+
 static _Thread_local const struct reactor *running;
 
 bool reactor_is_mine(const struct reactor *reactor) {
@@ -82,11 +86,24 @@ static bool has_work(const struct reactor *reactor) {
            mailbox_has_letters(&reactor->mailbox);
 }
 
+/* After the process has been stopped, epoll returns no events and every timer is due. And one look
+ * shows only so many sockets. So all are looked at before any task believes a timeout. */
+static void catch_up_with_sockets(struct reactor *reactor) {
+    unsigned looks = 0;
+    do {
+        reactor->edges = 0;
+        event_base_loop(reactor->base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
+    } while (reactor->edges >= FULL_LOOK && ++looks < LOOK_LIMIT);
+    reactor->has_timed_out = false;
+}
+
 void reactor_run(struct reactor *reactor) {
     running = reactor;
     while (!reactor->stopping) {
         end_pass(reactor);
         event_base_loop(reactor->base, EVLOOP_ONCE | (has_work(reactor) ? EVLOOP_NONBLOCK : 0));
+        if (reactor->has_timed_out)
+            catch_up_with_sockets(reactor);
         run_letters_and_tasks(reactor);
     }
     end_pass(reactor);

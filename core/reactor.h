@@ -29,6 +29,8 @@ struct reactor {
     struct list tasks, due; /* for the next pass of the loop, and for the rest of this one */
     char *scratch; /* REACTOR_SCRATCH_SIZE bytes, for use until control returns to the loop */
     bool stopping;
+    bool has_timed_out; /* a timer has expired in this pass */
+    unsigned edges;     /* sockets that the last look found ready */
 
     /* Written here and read by other threads. */
     struct counter awake_since;       /* steady microseconds; 0 while it sleeps */

@@ -6,6 +6,9 @@
 #include <unistd.h>
 
 #define JOIN_LIMIT (3 * KIB)
+#define KEEPALIVE_IDLE 30 /* seconds, as is the interval */
+#define KEEPALIVE_INTERVAL 10
+#define KEEPALIVE_PROBES 6
 
 enum io stream_outcome(ssize_t result, bool *ready, size_t *count) {
     *count = result > 0 ? (size_t)result : 0;
@@ -23,6 +26,8 @@ static enum io plain_read(struct stream *stream, char *room, size_t size, size_t
         return IO_WAIT;
     enum io outcome = stream_outcome(recv(stream->fd, room, size, 0), &stream->readable, count);
     stream->is_drained = outcome == IO_DONE && *count < size;
+    stream->has_ended |= outcome == IO_END;
+    stream_meter(stream, *count);
     return outcome;
 }
 
@@ -64,6 +69,7 @@ const struct transport plain_transport = {plain_read, plain_write, plain_shut_ou
 static void on_edge(evutil_socket_t fd, short what, void *argument) {
     (void)fd;
     struct stream *stream = argument;
+    stream->reactor->edges++;
     if (what & (EV_READ | EV_CLOSED)) {
         stream->readable = true;
         stream->is_drained = false;
@@ -121,6 +127,13 @@ void stream_close(struct stream *stream) {
     event_del(&stream->event);
     close(stream->fd);
     stream->transport = NULL;
+}
+
+void stream_keep_alive(const struct stream *stream) {
+    setsockopt(stream->fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_IDLE}, sizeof(int));
+    setsockopt(stream->fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){KEEPALIVE_INTERVAL}, sizeof(int));
+    setsockopt(stream->fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){KEEPALIVE_PROBES}, sizeof(int));
+    setsockopt(stream->fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
 }
 
 void stream_spoil(struct stream *stream) {

@@ -38,12 +38,14 @@ struct stream {
     struct reactor *reactor;
     struct task *task; /* may be changed, or NULL */
     const struct transport *transport;
-    void *session; /* the transport's */
+    void *session;         /* the transport's */
+    struct counter *meter; /* if set, it counts the bytes that are read from the socket */
     int fd;
     bool readable, writable; /* as far as is known */
     bool is_drained;         /* the last read took all there was */
-    bool is_spoiled;
-    bool peer_has_shut; /* its output; input may remain */
+    bool has_ended;          /* the last byte has been read, and the peer closed in good order */
+    bool is_spoiled;         /* TLS is to end without close_notify */
+    bool peer_has_shut;      /* its output; input may remain */
 };
 
 /* Takes over a non-blocking socket, even if it fails for want of memory. */
@@ -55,11 +57,18 @@ int stream_connect(struct stream *stream, struct reactor *reactor, const struct 
 int stream_error(const struct stream *stream);
 
 void stream_close(struct stream *stream);
+/* Has TCP probe a silent peer, so that one which has vanished shows as a failure. */
+void stream_keep_alive(const struct stream *stream);
 /* Makes the close a reset, which no peer can take for the end of a body. */
 void stream_spoil(struct stream *stream);
 
 static inline bool stream_is_plain(const struct stream *stream) {
     return stream->transport == &plain_transport;
+}
+
+static inline void stream_meter(const struct stream *stream, size_t count) {
+    if (stream->meter)
+        counter_add(stream->meter, count);
 }
 
 /* Turns the result of a system call into an outcome, and clears `ready` if it must wait. */

@@ -23,7 +23,7 @@ static void on_alarm(evutil_socket_t unused, short what, void *argument) {
         return;
     }
     timer->deadline = 0;
-    timer->expired = true;
+    timer->expired = timer->reactor->has_timed_out = true;
     reactor_schedule(timer->reactor, timer->task);
 }
 

@@ -47,10 +47,15 @@ bool http_method_is_idempotent(enum http_method method) {
     return http_method_is_safe(method) || method == HTTP_PUT || method == HTTP_DELETE;
 }
 
+bool http_offers_upgrade(const struct http_head *request) {
+    return http_has(request, HTTP_UPGRADE) &&
+           http_lists(request, HTTP_CONNECTION, SPAN("upgrade")) && !request->is_1_0 &&
+           request->framing != HTTP_CHUNKED;
+}
+
 bool http_offers_websocket(const struct http_head *request) {
-    return http_lists(request, HTTP_UPGRADE, SPAN("websocket")) &&
-           http_lists(request, HTTP_CONNECTION, SPAN("upgrade")) && request->method == HTTP_GET &&
-           !request->is_1_0 && request->framing == HTTP_NO_BODY;
+    return http_offers_upgrade(request) && http_lists(request, HTTP_UPGRADE, SPAN("websocket")) &&
+           request->method == HTTP_GET && request->framing == HTTP_NO_BODY;
 }
 
 bool http_authenticates_connection(const struct http_head *head) {

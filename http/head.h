@@ -99,7 +99,8 @@ static inline bool http_status_is_redirect(int status) {
     return status == 301 || status == 302 || status == 303 || status == 307 || status == 308;
 }
 
-/* Whether a request offers an upgrade that is passed on: to WebSocket, and no other. */
+/* Whether a request offers to switch protocols. After a chunked body, none could be passed on. */
+bool http_offers_upgrade(const struct http_head *request);
 bool http_offers_websocket(const struct http_head *request);
 /* Whether a message takes part in NTLM or Negotiate, which authenticate the whole connection. */
 bool http_authenticates_connection(const struct http_head *head);

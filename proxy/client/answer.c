@@ -1,10 +1,12 @@
 #include "proxy/client/answer.h"
 
+#include "cache/removals.h"
 #include "proxy/client/recheck.h"
 #include "proxy/client/reply.h"
 #include "proxy/client/tally.h"
 
 #define RESTART_LIMIT 3
+#define HOLD_BACK_TIME (2 * SECOND)
 
 static struct fetch_order order_for(struct request *request) {
     struct fetch_order order = {.route = request_route(request),
@@ -24,6 +26,8 @@ static void release_fetch(struct request *request) {
 static void advance_fetch(struct request *request) {
     fetch_advance(request->fetch);
     request->peer = request->fetch->peer;
+    request->peer_is_parent =
+        request->peer.family && route_has_parent(&request->fetch->order.route);
     request->is_read_whole = request->fetch->has_all_of_request;
 }
 
@@ -78,19 +82,32 @@ static enum step begin_fetch(struct request *request) {
                           : request_fail_for_memory(request);
 }
 
+static bool must_hold_back(const struct request *request) {
+    return (!http_method_is_safe(request->head->method) || lookup_found_copy(&request->lookup)) &&
+           removals_are_backed_up(request->desk->upstream->cache->cache->removals);
+}
+
+enum step answer_hold_back(struct request *request) {
+    if (request->timer.expired)
+        return begin_fetch(request);
+    if (!timer_is_running(&request->timer))
+        timer_start(&request->timer, HOLD_BACK_TIME);
+    return STEP_WAIT;
+}
+
 enum step answer_look_up(struct request *request) {
     struct lookup *lookup = &request->lookup;
-    if (request->timer.expired)
-        lookup_lose_patience(lookup);
+
     switch (lookup_run(lookup, ORIGIN_UNTRIED)) {
     case LOOKUP_HIT:
         return needs_recheck(request) ? request_enter(request, REQUEST_RECHECK)
                                       : serve_from_cache(request, FROM_CACHE);
     case LOOKUP_FETCH:
-        return begin_fetch(request);
+        return must_hold_back(request) ? request_enter(request, REQUEST_HOLD_BACK)
+                                       : begin_fetch(request);
     case LOOKUP_WAIT:
-        if (lookup->wait && !timer_is_running(&request->timer))
-            timer_start(&request->timer, request->options->collapse_timeout);
+        if (lookup->wait)
+            timer_start(&request->timer, lookup->wait_ends - lookup->now);
         return STEP_WAIT;
     case LOOKUP_NOTHING:
         break;
@@ -126,6 +143,7 @@ static enum step switch_protocols(struct request *request) {
         return request_fail_for_memory(request);
     reply_from_origin(request);
     tally_reply(request);
+    request_drop_options(request);
     return request_enter(request, REQUEST_TUNNEL);
 }
 
@@ -161,6 +179,11 @@ static enum step take_response(struct request *request) {
                : pass_on(request);
 }
 
+/* It is the same to the client if Larder lacks what it takes to reach the origin. */
+static bool is_out_of_reach(const struct failure *failure) {
+    return failure_kind(failure) == FAULT_UNREACHABLE || failure->cause == CAUSE_OVERLOADED;
+}
+
 enum step answer_await_fetch(struct request *request) {
     struct fetch *fetch = request->fetch;
     advance_fetch(request);
@@ -174,7 +197,8 @@ enum step answer_await_fetch(struct request *request) {
         return wire_flush(request->wire) == IO_FAILED ? request_fail(request, CAUSE_CLIENT_GONE)
                                                       : STEP_WAIT;
     enum failure_kind kind = failure_kind(&fetch->failure);
-    if (request->lookup.demand.bypass || (kind != FAULT_UNREACHABLE && kind != FAULT_OF_ORIGIN))
+    if (request->lookup.demand.bypass ||
+        !(is_out_of_reach(&fetch->failure) || kind == FAULT_OF_ORIGIN))
         return fail_as_fetch_did(request);
     request->refusal = REASON_UNREACHABLE;
     return request_enter(request, REQUEST_FALL_BACK);
@@ -185,7 +209,7 @@ enum step answer_fall_back(struct request *request) {
     const struct failure *failure = &request->fetch->failure;
     bool is_unreachable = failure_kind(failure) == FAULT_UNREACHABLE;
     enum lookup_outcome outcome =
-        lookup_run(lookup, is_unreachable ? ORIGIN_UNREACHABLE : ORIGIN_ERRING);
+        lookup_run(lookup, is_out_of_reach(failure) ? ORIGIN_UNREACHABLE : ORIGIN_ERRING);
     if (outcome == LOOKUP_WAIT)
         return STEP_WAIT;
     if (outcome == LOOKUP_HIT && !needs_recheck(request))
@@ -220,6 +244,7 @@ enum step answer_prepare(struct request *request) {
 enum step answer_deliver(struct request *request) {
     struct wire *wire = request->wire;
     uint64_t sent = wire->sent;
+    tally_fill(request, false);
     switch (delivery_send(&request->delivery, &request->lookup.source, wire)) {
     case DELIVERY_DONE:
         wire_end_body(wire);
@@ -233,7 +258,10 @@ enum step answer_deliver(struct request *request) {
         timer_stop(&request->timer); /* the fetch times the origin */
         return STEP_WAIT;
     case DELIVERY_SOURCE_LOST:
-        return request_fail(request, CAUSE_TRUNCATED);
+        return request_fail(
+            request, source_lacks_close_notify(&request->lookup.source, request->delivery.run.start)
+                         ? CAUSE_NO_CLOSE_NOTIFY
+                         : CAUSE_TRUNCATED);
     case DELIVERY_CLIENT_GONE:
         break;
     }

@@ -6,6 +6,7 @@
 
 enum step answer_look_up(struct request *request);
 enum step answer_recheck(struct request *request);
+enum step answer_hold_back(struct request *request);
 enum step answer_await_fetch(struct request *request);
 enum step answer_fall_back(struct request *request);
 enum step answer_prepare(struct request *request);

@@ -7,8 +7,7 @@
 #define SHED_SEARCH_LIMIT 64
 
 void connection_set_busy(struct connection *connection) {
-    expiry_stop(&connection->place);
-    list_append(&connection->desk->busy, &connection->place.link);
+    expiry_start(&connection->desk->newly_busy, &connection->place);
 }
 
 void connection_vacate(struct connection *connection) {
@@ -69,7 +68,7 @@ void connection_linger(struct connection *connection) {
     if (!connection->linger_until) {
         connection->linger_until = now + LINGER_LIMIT;
         buffer_free(&connection->wire.input);
-        stream->transport->shut_output(stream);
+        (stream->is_spoiled ? &plain_transport : stream->transport)->shut_output(stream);
         expiry_start(&connection->desk->lingering, &connection->place);
     }
     if (now >= connection->linger_until || discard_input(connection) != IO_WAIT)

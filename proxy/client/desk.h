@@ -39,7 +39,7 @@ struct desk {
     void *serve_context;
 
     /* Each connection is in one of these. */
-    struct expiry_queue unused, idle, lingering;
+    struct expiry_queue unused, idle, newly_busy, lingering;
     struct list busy;
     bool is_draining;
     size_t refused_count; /* of those that linger */

@@ -9,6 +9,8 @@
 #include "proxy/tunnel/tunnel.h"
 #include "proxy/upstream/fetch.h"
 
+#define CONTENT_TYPE_LIMIT 80 /* as it is logged */
+
 enum request_stage {
     REQUEST_READ_HEAD,
     REQUEST_AUTHORIZE,
@@ -16,7 +18,8 @@ enum request_stage {
     REQUEST_ERRAND,
     REQUEST_STREAM, /* an errand whose answer goes on */
     REQUEST_LOOKUP,
-    REQUEST_RECHECK, /* may this client have what was found? */
+    REQUEST_RECHECK,   /* may this client have what was found? */
+    REQUEST_HOLD_BACK, /* its fetch could add to a long backlog of removals */
     REQUEST_AWAIT_FETCH,
     REQUEST_FALL_BACK, /* the origin has failed: is there something stale that will do? */
     REQUEST_PREPARE,
@@ -37,14 +40,18 @@ enum provenance {
     FROM_CACHE_CONFIRMED, /* by the origin, just now */
 };
 
+/* What it is counted as. */
+enum request_kind { KIND_UNSETTLED, KIND_PROXIED, KIND_LOCAL, KIND_INTERCEPTED };
+
 /* What has been put on the wire. */
 struct reply {
     int status; /* 0 until the final head is written */
     bool closes;
     bool ends_by_closing;
+    bool mirrors_close;  /* its body ends as the origin's does, with close_notify or without */
     bool is_unvalidated; /* a stale copy is there, but may not be used: the error is a 504 */
     uint8_t content_type_length;
-    char content_type[80];
+    char content_type[CONTENT_TYPE_LIMIT];
 };
 
 struct request {
@@ -59,7 +66,7 @@ struct request {
     struct desk *desk;
     struct wire *wire;
     const struct client_options *options;
-    struct lease *lease;
+    struct lease *lease; /* this and the options are NULL while it is an open tunnel */
     struct timer timer;
     struct timer hang_up_timer;
     uint64_t sent_before, sent_counted;
@@ -83,6 +90,8 @@ struct request {
 
     struct reply reply;
     bool is_counted, is_cut_short, is_read_whole;
+    bool peer_is_parent, owes_reason;
+    enum request_kind kind;
     struct failure failure; /* last, so that its text need not be cleared */
 };
 
@@ -110,6 +119,20 @@ static inline enum step request_await_client(struct request *request, bool has_p
     if (has_progressed || !timer_is_running(&request->timer))
         timer_start(&request->timer, request->options->upstream.transfer_timeout);
     return STEP_WAIT;
+}
+
+/* For a request that may last for days, and would keep its configuration in memory as long. */
+static inline void request_drop_options(struct request *request) {
+    lease_release(request->lease);
+    request->lease = NULL;
+    request->options = NULL;
+}
+
+static inline void request_take_options(struct request *request) {
+    struct lease *held = request->lease;
+    request->lease = lease_hold(request->desk->lease);
+    request->options = request->desk->options;
+    lease_release(held);
 }
 
 /* What the sentence of a failure calls it. */

@@ -4,12 +4,12 @@
 #include "proxy/client/interception.h"
 #include "proxy/client/login.h"
 #include "proxy/client/ruling.h"
+#include "proxy/client/tally.h"
 #include "proxy/upstream/forward.h"
+#include "proxy/upstream/upgrade.h"
 
 static void count_request(struct request *request) {
     request->is_counted = !request->connection->is_on_admin_port;
-    if (request->is_counted)
-        traffic_count(&request->desk->traffic, TRAFFIC_REQUESTS);
 }
 
 static enum step refuse(struct request *request, enum cause cause, const char *problem) {
@@ -93,6 +93,7 @@ static bool read_target(struct request *request) {
 
 static enum step begin_errand(struct request *request) {
     bool has_url = request->url.path.length > 0;
+    tally_kind(request, KIND_LOCAL);
     request->errand = (struct errand){.request = request->head,
                                       .url = has_url ? &request->url : NULL,
                                       .is_on_admin_port = request->connection->is_on_admin_port,
@@ -144,6 +145,10 @@ static enum step begin_lookup(struct request *request) {
         apply_rule(request);
     if (pinned && (!pinned->origin.length || span_equal(pinned->origin, url_origin(&request->url))))
         lookup->demand.bypass = REASON_CONNECTION_AUTH;
+    struct route route = request_route(request);
+    if (!lookup->demand.bypass && upgrade_is_offered(&route))
+        lookup->demand.bypass = REASON_UPGRADE;
+    lookup->collapse_timeout = request->options->collapse_timeout;
     lookup->admits = admits_origin;
     lookup_begin(lookup, request->desk->upstream->cache, &request->connection->task);
     return request_enter(request, REQUEST_LOOKUP);
@@ -158,11 +163,35 @@ static enum step dispatch(struct request *request) {
         return request_enter(request, REQUEST_FAIL);
     if (head->method == HTTP_CONNECT) {
         bool is_intercepted = tls_setup_intercepts(options->tls, request->url.host);
-        return request_enter(request, is_intercepted ? REQUEST_INTERCEPT : REQUEST_TUNNEL);
+        if (is_intercepted)
+            return request_enter(request, REQUEST_INTERCEPT);
     }
+    tally_kind(request, KIND_PROXIED);
+    if (head->method == HTTP_CONNECT)
+        return request_enter(request, REQUEST_TUNNEL);
     uint64_t hops;
     return forward_hops_left(head, &hops) && !hops ? answer_as_last_hop(request)
                                                    : begin_lookup(request);
+}
+
+/* A name that a client could only have meant for this machine. */
+static bool names_this_machine(struct span host_field) {
+    struct url_room room;
+    struct url named;
+    return !host_field.length || (!url_parse_host(host_field, 80, &room, &named) &&
+                                  (named.address.family || !span_has(named.host, '.') ||
+                                   span_starts_with(named.host, SPAN("wpad."))));
+}
+
+/* A firewall may also lead another of this machine's own ports here, as port 80 for WPAD. */
+static bool was_meant_for_another_server(const struct request *request) {
+    int fd = request->wire->stream.fd;
+    struct address local = address_of_socket(fd), original = address_before_redirection(fd, &local);
+    if (!original.family)
+        return false;
+    return !address_same_host(&original, &local) ||
+           (original.port != local.port &&
+            !names_this_machine(http_value(request->head, HTTP_HOST)));
 }
 
 enum step intake_authorize(struct request *request) {
@@ -182,6 +211,8 @@ enum step intake_authorize(struct request *request) {
         return request_fail(request, CAUSE_LOOP);
     if (head->method == HTTP_PURGE && !access_check_purge(rules, client, failure))
         return request_enter(request, REQUEST_FAIL);
+    if (!request->url.text.length && was_meant_for_another_server(request))
+        return request_fail(request, CAUSE_REDIRECTED);
     if (head->method == HTTP_PURGE || !request->url.text.length)
         return begin_errand(request);
     return request->options->doorman ? request_enter(request, REQUEST_LOG_IN) : dispatch(request);

@@ -5,9 +5,12 @@
 
 #include "proxy/client/request.h"
 #include "proxy/client/spares.h"
+#include "proxy/client/tally.h"
 #include "proxy/client/threshold.h"
+#include "proxy/upstream/fetch.h"
 
 #define LINGER_SILENCE (2 * SECOND)
+#define RESET_CHECK_DELAY SECOND
 #define SHED_BATCH 16
 /* A new connection is given this long to send its request before it counts as idle. */
 #define NEWCOMER_GRACE SECOND
@@ -101,10 +104,23 @@ static void close_expired(struct expiry *place) {
     connection_close(OWNER_OF(place, struct connection, place));
 }
 
+/* A reset that came together with the request has raised no event of its own. Most requests are
+ * over too soon for it to be worth a system call. */
+static void look_for_reset(struct expiry *place) {
+    struct connection *connection = OWNER_OF(place, struct connection, place);
+    list_append(&connection->desk->busy, &place->link);
+    connection->wire.stream.readable = true;
+    connection->wire.stream.is_drained = false;
+    reactor_schedule(connection->desk->reactor, &connection->task);
+}
+
 void reception_open(struct desk *desk, struct broadcast *broadcast) {
+    desk->upstream->report_context = desk;
+    desk->upstream->report = tally_unattended;
     expiry_queue_init(&desk->unused, desk->reactor, desk->options->head_timeout, close_expired);
     expiry_queue_init(&desk->idle, desk->reactor, desk->options->idle_timeout, close_expired);
     expiry_queue_init(&desk->lingering, desk->reactor, LINGER_SILENCE, close_expired);
+    expiry_queue_init(&desk->newly_busy, desk->reactor, RESET_CHECK_DELAY, look_for_reset);
     list_init(&desk->busy);
     spares_init(&desk->spares);
     desk->shed_order.open = open_shed_order;
@@ -136,6 +152,8 @@ static void open_drain_order(struct letter *letter) {
     desk->is_draining = true;
     look_for_last_requests(&desk->unused);
     look_for_last_requests(&desk->idle);
+    LIST_EACH (link, &desk->busy) /* for the tunnels; newly busy ones will run soon enough */
+        reactor_schedule(desk->reactor, &OWNER_OF(link, struct connection, place.link)->task);
 }
 
 void reception_ask_to_drain(struct desk *desk) {
@@ -144,11 +162,13 @@ void reception_ask_to_drain(struct desk *desk) {
 }
 
 void reception_close(struct desk *desk) {
+    expiry_queue_empty(&desk->newly_busy);
     for (struct link *link; (link = list_shift(&desk->busy));)
         request_abort(OWNER_OF(link, struct connection, place.link));
     expiry_queue_empty(&desk->unused);
     expiry_queue_empty(&desk->idle);
     expiry_queue_empty(&desk->lingering);
+    fetch_stop_all(desk->upstream); /* which may log */
     spares_free(&desk->spares);
     access_log_free(&desk->log);
     lease_release(desk->lease);

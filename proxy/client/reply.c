@@ -91,8 +91,8 @@ static void finish_head(struct request *request, int status, uint64_t length, bo
     struct buffer *out = &request->wire->output;
     if (length != HTTP_UNKNOWN_LENGTH) {
         http_write_number(out, SPAN("Content-Length"), length);
-    } else if (has_body && client_is_1_0(request)) {
-        reply->ends_by_closing = true;
+    } else if (has_body && (client_is_1_0(request) || reply->mirrors_close)) {
+        reply->ends_by_closing = reply->closes = true;
     } else if (has_body) {
         buffer_add(out, SPAN("Transfer-Encoding: chunked\r\n"));
         request->wire->is_chunking = true;
@@ -100,6 +100,12 @@ static void finish_head(struct request *request, int status, uint64_t length, bo
     reply->status = status;
     reply->closes |= !can_carry_on(request, status);
     buffer_add(out, reply->closes ? SPAN("Connection: close\r\n\r\n") : SPAN("\r\n"));
+}
+
+/* Chunks could not show an end without close_notify, which some clients accept and others do not.
+ */
+static bool can_mirror_close(const struct request *request) {
+    return request->connection->enclosure != NULL;
 }
 
 void reply_interim(struct request *request, const struct http_head *interim) {
@@ -126,6 +132,9 @@ void reply_from_cache(struct request *request) {
     }
     http_write_via(out, source->entry.flags & ENTRY_ARRIVED_AS_1_0, name_of(request));
     write_cache_status(out, request, delivery->status);
+    request->reply.mirrors_close = can_mirror_close(request) &&
+                                   delivery->length == HTTP_UNKNOWN_LENGTH &&
+                                   (source->entry.flags & ENTRY_ENDED_BY_CLOSING);
     finish_head(request, delivery->status, delivery->length, delivery->has_body);
     if (access_log_is_read(&request->desk->log))
         note_content_type(request, stored_content_type(source->entry.head));
@@ -144,11 +153,17 @@ void reply_from_origin(struct request *request) {
     write_cache_status(out, request, response->status);
     note_content_type(request, http_value(response, HTTP_CONTENT_TYPE));
     if (response->status == 101) {
-        buffer_add(out, SPAN("Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"));
+        HTTP_EACH_FIELD (field, response) {
+            if (field->id == HTTP_UPGRADE)
+                http_write_field(out, SPAN("Upgrade"), field->value);
+        }
+        buffer_add(out, SPAN("Connection: Upgrade\r\n\r\n"));
         request->reply.status = 101;
         request->reply.closes = true;
         return;
     }
+    request->reply.mirrors_close =
+        can_mirror_close(request) && response->framing == HTTP_UNTIL_CLOSE;
     finish_head(request, response->status,
                 response->status == 204 ? HTTP_UNKNOWN_LENGTH : response->content_length,
                 response->framing != HTTP_NO_BODY);

@@ -26,20 +26,13 @@ static enum step run_errand(struct request *request) {
     return request_enter(request, goes_on ? REQUEST_STREAM : REQUEST_FLUSH);
 }
 
-/* A stream may last for months, and would keep its configuration in memory as long. */
-static void follow_reload(struct request *request) {
-    struct lease *held = request->lease;
-    request->lease = lease_hold(request->desk->lease);
-    request->options = request->errand.options = request->desk->options;
-    lease_release(held);
-}
-
 static enum step run_stream(struct request *request) {
     struct errand *errand = &request->errand;
     struct wire *wire = request->wire;
     if (wire->stream.peer_has_shut)
         return request_fail(request, CAUSE_CLIENT_GONE);
-    follow_reload(request);
+    request_take_options(request); /* it may last for months */
+    errand->options = request->options;
     uint64_t sent = wire->sent;
     enum io outcome = wire_flush(wire);
     if (outcome == IO_DONE) {
@@ -60,6 +53,7 @@ static enum step run_stream(struct request *request) {
 }
 
 static enum step begin_tunnel(struct request *request) {
+    tally_kind(request, KIND_PROXIED);
     if (request->options->policy.offline) {
         failure_describe(&request->failure, CAUSE_NOT_CACHED, "Larder is offline");
         return request_enter(request, REQUEST_FAIL);
@@ -70,21 +64,34 @@ static enum step begin_tunnel(struct request *request) {
     return request->tunnel ? STEP_CONTINUE : request_fail_for_memory(request);
 }
 
+static void open_tunnel(struct request *request) {
+    struct route route = request_route(request);
+    request->peer = tunnel_peer(request->tunnel);
+    request->peer_is_parent = route_has_parent(&route);
+    if (!request->interception) /* which has answered already */
+        reply_tunnel_open(request);
+    interception_free(request->interception);
+    request->interception = NULL;
+    tally_reply(request);
+    request_drop_options(request);
+}
+
 static enum step run_tunnel(struct request *request) {
     if (!request->tunnel)
         return begin_tunnel(request);
+    if (request->desk->is_draining)
+        tunnel_drain(request->tunnel);
     switch (tunnel_advance(request->tunnel, &request->failure)) {
     case TUNNEL_OPENED:
-        request->peer = tunnel_peer(request->tunnel);
-        if (!request->interception) /* which has answered already */
-            reply_tunnel_open(request);
-        tally_reply(request);
+        open_tunnel(request);
         return STEP_CONTINUE;
     case TUNNEL_WAITS:
         return STEP_WAIT;
     case TUNNEL_ENDED:
         break;
     }
+    if (!request->options)
+        request_take_options(request);
     return request->failure.cause ? request_enter(request, REQUEST_FAIL) : STEP_DONE;
 }
 
@@ -97,8 +104,15 @@ static bool client_has_failed(const struct request *request) {
 static enum step fail(struct request *request) {
     fetch_release(request->fetch);
     request->fetch = NULL;
+    if (request->failure.cause == CAUSE_NO_CLOSE_NOTIFY && request->reply.mirrors_close) {
+        request->failure.cause = CAUSE_NONE;
+        request->wire->stream.is_spoiled = true;
+        return request_enter(request, REQUEST_FLUSH);
+    }
     if (request->reply.status || client_has_failed(request)) {
         bool has_tried = request->is_cut_short;
+        if (!has_tried)
+            tally_cut(request);
         request->is_cut_short = request->reply.closes = true;
         return has_tried || client_has_failed(request) ? STEP_DONE
                                                        : request_enter(request, REQUEST_FLUSH);
@@ -128,6 +142,7 @@ static const struct {
     [REQUEST_STREAM] = {"errand", run_stream},
     [REQUEST_LOOKUP] = {"lookup", answer_look_up},
     [REQUEST_RECHECK] = {"recheck", answer_recheck},
+    [REQUEST_HOLD_BACK] = {"lookup", answer_hold_back},
     [REQUEST_AWAIT_FETCH] = {"await-fetch", answer_await_fetch},
     [REQUEST_FALL_BACK] = {"lookup", answer_fall_back},
     [REQUEST_PREPARE] = {"deliver", answer_prepare},
@@ -142,11 +157,12 @@ static const struct {
 /* For a request that waits for something other than its client, and so would not notice. */
 static bool client_has_left(struct request *request) {
     const struct stream *stream = &request->wire->stream;
-    if (!request->is_read_whole || request->stage == REQUEST_TUNNEL)
+    if (!request->head || !request->options || request->stage == REQUEST_INTERCEPT ||
+        (request->stage == REQUEST_RELAY && !request->is_read_whole))
         return false;
     if (stream->readable && !stream->is_drained && stream_error(stream))
         return true;
-    if (!stream->peer_has_shut)
+    if (!stream->peer_has_shut || !request->is_read_whole || request->stage == REQUEST_TUNNEL)
         return false;
     if (!stream->writable || request->wire->sent != request->sent_counted ||
         !(request->hang_up_timer.expired || timer_is_running(&request->hang_up_timer)))
@@ -162,8 +178,7 @@ static struct request *begin(struct connection *connection) {
     request->connection = connection;
     request->desk = desk;
     request->wire = &connection->wire;
-    request->options = desk->options;
-    request->lease = lease_hold(desk->lease);
+    request_take_options(request);
     stopwatch_start(&request->stopwatch, reactor_now_in_microseconds(desk->reactor),
                     access_log_shows_stages(&desk->log));
     request->sent_before = request->sent_counted = connection->wire.sent;

@@ -1,5 +1,6 @@
 #include "proxy/client/tally.h"
 
+#include "http/value.h"
 #include "proxy/client/login.h"
 
 static bool is_hit(const struct request *request) {
@@ -16,9 +17,34 @@ static enum reason miss_reason(const struct request *request) {
     return request->refusal ? request->refusal : request->lookup.miss;
 }
 
+void tally_kind(struct request *request, enum request_kind kind) {
+    static const enum traffic_counter counters[] = {[KIND_PROXIED] = TRAFFIC_REQUESTS,
+                                                    [KIND_LOCAL] = TRAFFIC_LOCAL_REQUESTS,
+                                                    [KIND_INTERCEPTED] = TRAFFIC_INTERCEPTED};
+    if (!request->is_counted || request->kind)
+        return;
+    request->kind = kind;
+    traffic_count(&request->desk->traffic, counters[kind]);
+}
+
+static void count_reason(struct request *request) {
+    counter_add(&request->desk->traffic.reasons[miss_reason(request)], 1);
+    request->owes_reason = false;
+}
+
+void tally_fill(struct request *request, bool is_last_look) {
+    if (!request->owes_reason)
+        return;
+    struct fill_state state = fill_inspect(request->lookup.source.reader.fill);
+    request->refusal = state.refusal;
+    if (is_last_look || state.refusal || state.phase != FILL_STREAMING)
+        count_reason(request);
+}
+
 void tally_reply(struct request *request) {
     if (!request->is_counted)
         return;
+    tally_kind(request, KIND_PROXIED);
     struct traffic *traffic = &request->desk->traffic;
     const struct lookup *lookup = &request->lookup;
     if (is_hit(request)) {
@@ -29,7 +55,10 @@ void tally_reply(struct request *request) {
             traffic_count(traffic, TRAFFIC_STALE_HITS);
     } else if (miss_reason(request)) {
         traffic_count(traffic, TRAFFIC_MISSES);
-        counter_add(&traffic->reasons[miss_reason(request)], 1);
+        request->owes_reason =
+            request->provenance == FROM_ORIGIN && !request->refusal && lookup->source.reader.fill;
+        if (!request->owes_reason)
+            count_reason(request);
     }
     if (request->provenance == FROM_CACHE_CONFIRMED)
         traffic_count(traffic, TRAFFIC_REVALIDATED);
@@ -41,8 +70,10 @@ void tally_reply(struct request *request) {
 
 void tally_bytes(struct request *request) {
     struct counter *counts = request->desk->traffic.counts;
-    uint64_t bytes = request->is_counted ? request->wire->sent - request->sent_counted : 0;
+    uint64_t bytes = request->wire->sent - request->sent_counted;
     request->sent_counted += bytes;
+    if (request->kind != KIND_PROXIED)
+        return;
     counter_add(&counts[TRAFFIC_BYTES_SENT], bytes);
     if (is_hit(request) || request->provenance == FROM_CACHE_CONFIRMED)
         counter_add(&counts[TRAFFIC_BYTES_FROM_CACHE], bytes);
@@ -79,15 +110,6 @@ static enum outcome outcome_of(const struct request *request) {
     return miss_reason(request) ? OUTCOME_MISS : OUTCOME_NONE;
 }
 
-static void note_late_refusal(struct request *request) {
-    struct fill *fill = request->lookup.source.reader.fill;
-    if (request->provenance != FROM_ORIGIN || request->refusal || !fill)
-        return;
-    request->refusal = fill_inspect(fill).refusal;
-    if (request->refusal)
-        counter_add(&request->desk->traffic.reasons[request->refusal], 1);
-}
-
 /* A target that could not be parsed may hold a password. */
 static struct span loggable_url(const struct request *request) {
     if (request->url.text.length || !request->head)
@@ -109,13 +131,13 @@ static void count_host(struct request *request, enum outcome outcome) {
 
 static void write_record(struct request *request, enum outcome outcome, int64_t microseconds) {
     const struct reply *reply = &request->reply;
-    struct route route = request_route(request);
+
     struct record record = {
         .request = request->head,
         .url = loggable_url(request),
         .client = &request->connection->client,
         .peer = &request->peer,
-        .peer_is_parent = request->peer.family && route_has_parent(&route),
+        .peer_is_parent = request->peer_is_parent,
         .user = login_user(request->login),
         .result = result_of(request),
         .outcome = outcome,
@@ -132,24 +154,69 @@ static void write_record(struct request *request, enum outcome outcome, int64_t 
     access_log_write(&request->desk->log, &record);
 }
 
-static void count_slowness(struct request *request) {
+void tally_cut(struct request *request) {
+    if (request->kind != KIND_PROXIED || request->tunnel ||
+        failure_kind(&request->failure) == FAULT_OF_CLIENT || request->provenance == FROM_LARDER)
+        return;
+    traffic_count(&request->desk->traffic, TRAFFIC_ERRORS);
+    traffic_count(&request->desk->traffic, TRAFFIC_BROKEN_TRANSFERS);
+}
+
+static void count_client_fault(struct request *request) {
     struct traffic *traffic = &request->desk->traffic;
     if (request->failure.cause == CAUSE_REQUEST_TIMEOUT)
         traffic_count(traffic, request->head ? TRAFFIC_SLOW_BODIES : TRAFFIC_SLOW_HEADS);
     else if (request->failure.cause == CAUSE_CLIENT_STALLED)
         traffic_count(traffic, TRAFFIC_SLOW_READERS);
+    else if (request->failure.cause == CAUSE_CA_REFUSED)
+        traffic_count(traffic, TRAFFIC_CA_REFUSALS);
 }
 
 void tally_end(struct request *request) {
     if (!request->is_counted)
         return;
+    tally_kind(request, request->interception ? KIND_INTERCEPTED : KIND_PROXIED);
     tally_bytes(request);
-    note_late_refusal(request);
-    count_slowness(request);
+    tally_fill(request, true);
+    count_client_fault(request);
     enum outcome outcome = outcome_of(request);
     int64_t microseconds = stopwatch_total(&request->stopwatch);
-    traffic_time(&request->desk->traffic, outcome, microseconds);
+    if (request->kind == KIND_PROXIED)
+        traffic_time(&request->desk->traffic, outcome, microseconds);
     count_host(request, outcome);
     if (access_log_is_read(&request->desk->log))
         write_record(request, outcome, microseconds);
+}
+
+void tally_unattended(void *context, const struct fetch_report *report) {
+    struct desk *desk = context;
+    traffic_count(&desk->traffic, TRAFFIC_BACKGROUND_FETCHES);
+    if (!access_log_is_read(&desk->log))
+        return;
+    const struct http_head *response = report->response;
+    enum result result =
+        report->had_copy && response ? RESULT_TCP_REFRESH_MODIFIED : RESULT_TCP_MISS;
+    enum reason miss = report->had_copy ? REASON_STALE : REASON_URI_MISS;
+    struct record record = {
+        .request = &(struct http_head){.method_name = SPAN("GET")},
+        .url = report->route->url.text,
+        .client = &(struct address){.family = ADDRESS_V4},
+        .peer = report->peer,
+        .peer_is_parent = report->peer->family && route_has_parent(report->route),
+        .result = report->has_confirmed_copy ? RESULT_TCP_REFRESH_UNMODIFIED : result,
+        .outcome = report->has_confirmed_copy ? OUTCOME_REVALIDATED : OUTCOME_MISS,
+        .reason = report->refusal ? report->refusal : miss,
+        .failure = report->failure,
+        .destination = report->route->url.authority,
+        .is_cut_short = !report->is_complete,
+        .status = response ? response->status : 0,
+        .content_type =
+            response ? span_first(http_without_parameters(http_value(response, HTTP_CONTENT_TYPE)),
+                                  CONTENT_TYPE_LIMIT)
+                     : SPAN(""),
+        .bytes = report->bytes,
+        .microseconds = report->duration * 1000,
+        .stopwatch = &(struct stopwatch){0},
+    };
+    access_log_write(&desk->log, &record);
 }

@@ -7,15 +7,24 @@
 #include "proxy/client/top_hosts.h"
 
 #define TRAFFIC_COUNTERS(X)                                                                        \
-    X(REQUESTS, "requests", "Requests received.")                                                  \
+    X(REQUESTS, "requests", "Requests received for an origin, or too wrong to tell.")              \
+    X(LOCAL_REQUESTS, "local_requests",                                                            \
+      "Requests on the proxy port for Larder itself, such as health checks.")                      \
+    X(INTERCEPTED, "intercepted", "CONNECTs that became intercepted connections.")                 \
     X(HITS, "hits", "Requests answered from the cache, with no fetch of their own.")               \
     X(MISSES, "misses", "Requests that the cache alone could not answer.")                         \
     X(COLLAPSED, "collapsed", "Hits that shared another request's fetch.")                         \
     X(STALE_HITS, "stale_hits", "Hits that were served stale.")                                    \
     X(REVALIDATED, "revalidated", "Misses in which the origin confirmed the stored body.")         \
-    X(TUNNELS, "tunnels", "Tunnels opened by CONNECT or a WebSocket upgrade.")                     \
+    X(TUNNELS, "tunnels", "Tunnels opened by CONNECT or an upgrade.")                              \
     X(DENIED, "denied", "Requests refused by the access rules.")                                   \
-    X(ERRORS, "errors", "Other requests answered with an error of Larder's own.")                  \
+    X(ERRORS, "errors",                                                                            \
+      "Other requests that failed: with an error of Larder's own, or as broken transfers.")        \
+    X(BROKEN_TRANSFERS, "broken_transfers",                                                        \
+      "Responses that broke off or timed out after their head.")                                   \
+    X(CA_REFUSALS, "ca_refusals",                                                                  \
+      "Intercepted connections whose clients refused Larder's certificate.")                       \
+    X(BACKGROUND_FETCHES, "background_fetches", "Fetches that ran with no client.")                \
     X(REFUSED_CONNECTIONS, "refused_connections", "Connections refused by max-connections.")       \
     X(REFUSED_CLIENT_CONNECTIONS, "refused_client_connections",                                    \
       "Connections refused by max-client-connections.")                                            \
@@ -28,7 +37,7 @@
     X(SLOW_BODIES, "slow_bodies", "Requests whose bodies came too slowly.")                        \
     X(SLOW_READERS, "slow_readers", "Responses whose clients stopped reading.")                    \
     X(PIPELINED, "pipelined", "Requests that waited behind another on their connection.")          \
-    X(BYTES_SENT, "bytes_sent", "Bytes sent to clients.")                                          \
+    X(BYTES_SENT, "bytes_sent", "Bytes sent to clients, apart from Larder's own pages.")           \
     X(BYTES_FROM_CACHE, "bytes_from_cache", "Bytes sent to clients that no origin had to send.")
 
 enum traffic_counter {
@@ -50,7 +59,7 @@ struct latency {
 
 struct traffic {
     struct counter counts[TRAFFIC_COUNTER_COUNT];
-    /* One for each miss when its head is sent, and another if storing fails only later. */
+    /* One for each miss, once it is known whether the response is stored. */
     struct counter reasons[REASON_COUNT];
     /* These two are of requests that have ended. */
     struct latency latencies[OUTCOME_COUNT];

@@ -2,6 +2,7 @@
 
 #include "conf/load.h"
 #include "core/log.h"
+#include "dns/system.h"
 #include "proxy/server/log_file.h"
 
 #define WAITING_LIMIT 256
@@ -156,6 +157,7 @@ static enum reload_outcome prepare(struct reloader *reloader, struct settings *s
 
 static void load(struct job *job) {
     struct reloader *reloader = OWNER_OF(job, struct reloader, job);
+    dns_system_refresh();
     struct settings_source source = *reloader->source;
     source.running = reloader->snapshot->settings;
     /* A file that has vanished must not be taken for an empty one, which would lift every rule. */

@@ -4,7 +4,6 @@
 #include "core/thread.h"
 #include "proxy/admin/routes.h"
 #include "proxy/client/reception.h"
-#include "proxy/upstream/fetch.h"
 
 /* With the system's servers, a reload is also the way to empty the DNS cache. */
 static bool keeps_dns(const struct dns_options *before, const struct dns_options *after) {
@@ -98,7 +97,7 @@ void station_stop(struct station *station) {
     if (!station->is_open)
         return;
     reception_close(&station->desk);
-    fetch_stop_all(&station->upstream);
+
     pool_free(&station->upstream.pool);
     pipe_pool_free(&station->upstream.pipes);
     dns_resolver_free(station->upstream.resolver);

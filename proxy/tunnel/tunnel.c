@@ -4,11 +4,17 @@
 
 #include "proxy/wire/relay.h"
 
+/* While Larder stops, a tunnel is idle after this much silence. If its client spoke last, an answer
+ * may be on its way. */
+#define DRAIN_SILENCE SECOND
+#define DRAIN_SILENCE_AFTER_CLIENT (3 * SECOND)
+
 enum tunnel_stage { TUNNEL_DIAL, TUNNEL_RELAY };
 
 struct direction {
     struct relay relay;
     bool is_shut;
+    int64_t moved_at;
 };
 
 struct tunnel {
@@ -18,12 +24,17 @@ struct tunnel {
     struct dial *dial;
     struct timer timer;
     struct direction up, down;
+    bool is_draining;
 };
 
 static void begin_relaying(struct tunnel *tunnel) {
     struct wire *client = tunnel->order.client, *origin = &tunnel->order.uplink->wire;
     struct http_body endless = {.framing = HTTP_UNTIL_CLOSE};
     origin->stream.task = client->stream.task;
+    stream_keep_alive(&client->stream);
+    stream_keep_alive(&origin->stream);
+    tunnel->order.route = (struct route){0};
+    tunnel->down.moved_at = reactor_now(tunnel->upstream->reactor);
     relay_begin(&tunnel->up.relay, client, origin, endless, &tunnel->upstream->pipes);
     relay_begin(&tunnel->down.relay, origin, client, endless, &tunnel->upstream->pipes);
     timer_start(&tunnel->timer, tunnel->order.idle_timeout);
@@ -32,7 +43,7 @@ static void begin_relaying(struct tunnel *tunnel) {
 
 static enum tunnel_news dial(struct tunnel *tunnel, struct failure *failure) {
     if (!tunnel->dial &&
-        !(tunnel->dial = dial_new(tunnel->upstream, &tunnel->order.route, tunnel->timer.task))) {
+        !(tunnel->dial = dial_new(tunnel->upstream, &tunnel->order.route, 0, tunnel->timer.task))) {
         failure_out_of_memory(failure);
         return TUNNEL_ENDED;
     }
@@ -49,8 +60,10 @@ static enum tunnel_news dial(struct tunnel *tunnel, struct failure *failure) {
 /* However a direction ends, its receiver is told in good order, for a reset could destroy bytes
  * that it has not read yet. */
 static void pump(struct tunnel *tunnel, struct direction *direction) {
-    if (relay_pump(&direction->relay))
+    if (relay_pump(&direction->relay)) {
+        direction->moved_at = reactor_now(tunnel->upstream->reactor);
         timer_start(&tunnel->timer, tunnel->order.idle_timeout);
+    }
     if (relay_is_running(&direction->relay) || direction->is_shut)
         return;
     struct wire *to = direction->relay.to;
@@ -58,9 +71,24 @@ static void pump(struct tunnel *tunnel, struct direction *direction) {
         wire_flush(to) != IO_WAIT && to->stream.transport->shut_output(&to->stream) != IO_WAIT;
 }
 
-/* A sender that was reset will not be listening either. */
+/* A sender that was reset will not be listening either. One that has shut its side is no longer
+ * read, so its socket must be asked. */
 static bool is_over(const struct direction *one, const struct direction *other) {
-    return one->is_shut && (other->is_shut || one->relay.state == RELAY_CUT_SHORT);
+    return one->is_shut && (other->is_shut || one->relay.state == RELAY_CUT_SHORT ||
+                            stream_error(&one->relay.from->stream));
+}
+
+static enum tunnel_news end_if_idle(struct tunnel *tunnel) {
+    const struct direction *up = &tunnel->up, *down = &tunnel->down;
+    if (up->relay.state == RELAY_AWAITS_RECEIVER || down->relay.state == RELAY_AWAITS_RECEIVER)
+        return TUNNEL_WAITS;
+    int64_t idle_at = up->moved_at > down->moved_at ? up->moved_at + DRAIN_SILENCE_AFTER_CLIENT
+                                                    : down->moved_at + DRAIN_SILENCE;
+    int64_t left = idle_at - reactor_now(tunnel->upstream->reactor);
+    if (left <= 0)
+        return TUNNEL_ENDED;
+    timer_start(&tunnel->timer, left);
+    return TUNNEL_WAITS;
 }
 
 static enum tunnel_news relay(struct tunnel *tunnel, struct failure *failure) {
@@ -68,6 +96,8 @@ static enum tunnel_news relay(struct tunnel *tunnel, struct failure *failure) {
     pump(tunnel, &tunnel->up);
     if (is_over(&tunnel->up, &tunnel->down) || is_over(&tunnel->down, &tunnel->up))
         return TUNNEL_ENDED;
+    if (tunnel->is_draining)
+        return end_if_idle(tunnel);
     if (!tunnel->timer.expired)
         return TUNNEL_WAITS;
     failure_set(failure, CAUSE_TRANSFER_TIMEOUT);
@@ -76,6 +106,10 @@ static enum tunnel_news relay(struct tunnel *tunnel, struct failure *failure) {
 
 enum tunnel_news tunnel_advance(struct tunnel *tunnel, struct failure *failure) {
     return tunnel->stage == TUNNEL_DIAL ? dial(tunnel, failure) : relay(tunnel, failure);
+}
+
+void tunnel_drain(struct tunnel *tunnel) {
+    tunnel->is_draining = true;
 }
 
 struct address tunnel_peer(const struct tunnel *tunnel) {

@@ -8,7 +8,7 @@
 struct tunnel;
 
 struct tunnel_order {
-    struct route route; /* what it points to must outlast the tunnel */
+    struct route route; /* what it points to must last until the tunnel is open */
     struct wire *client;
     int64_t idle_timeout;
     struct uplink *uplink; /* taken over, even on failure; with NULL, the tunnel dials */
@@ -26,6 +26,8 @@ enum tunnel_news {
 };
 
 enum tunnel_news tunnel_advance(struct tunnel *tunnel, struct failure *failure);
+/* From its next advance on, it ends as soon as it is idle. */
+void tunnel_drain(struct tunnel *tunnel);
 /* Once it is open. */
 struct address tunnel_peer(const struct tunnel *tunnel);
 

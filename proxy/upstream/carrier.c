@@ -35,7 +35,8 @@ enum step carrier_find(struct fetch *fetch) {
     if (!fetch->dial && !fetch->is_retry &&
         ((fetch->uplink = take_pinned(fetch)) || (fetch->uplink = take_pooled(fetch))))
         return fetch_enter(fetch, FETCH_SEND);
-    if (!fetch->dial && !(fetch->dial = dial_new(fetch->upstream, route, &fetch->task)))
+    if (!fetch->dial &&
+        !(fetch->dial = dial_new(fetch->upstream, route, fetch->failed_parents, &fetch->task)))
         return fetch_fail_for_memory(fetch);
     if (dial_advance(fetch->dial, &fetch->uplink, &fetch->failure) == STEP_WAIT)
         return STEP_WAIT;
@@ -49,16 +50,71 @@ bool carrier_may_retry(const struct fetch *fetch) {
            can_be_repeated(fetch->order.request);
 }
 
-enum step carrier_retry_or_fail(struct fetch *fetch) {
-    if (fetch->interim_count || buffer_length(&fetch->uplink->wire.input))
-        return fetch_fail(fetch, CAUSE_TRUNCATED);
-    if (!carrier_may_retry(fetch))
-        return fetch_fail(fetch, CAUSE_HUNG_UP);
+static enum step dial_again(struct fetch *fetch) {
     uplink_close(fetch->uplink);
     fetch->uplink = NULL;
     fetch->is_retry = true;
     timer_stop(&fetch->timer);
+    timer_stop(&fetch->parent_timer);
     return fetch_enter(fetch, FETCH_DIAL);
+}
+
+/* The place in the list of the parent that reads the request, or -1. */
+static int parent_place(const struct fetch *fetch) {
+    const struct parent *parent = uplink_reader(fetch->uplink, &fetch->order.route);
+    return parent ? (int)(parent - fetch_options(fetch)->parents.items) : -1;
+}
+
+static bool has_other_parent(const struct fetch *fetch, int place) {
+    return route_choose_parent(&fetch->order.route, fetch->failed_parents | 1U << place, 0);
+}
+
+/* Returns whether the request can go to another. */
+static bool give_up_on_parent(struct fetch *fetch, enum cause cause) {
+    int place = parent_place(fetch);
+    if (place < 0)
+        return false;
+    route_shun_parent(&fetch_options(fetch)->parents.items[place],
+                      &(struct failure){.cause = cause}, reactor_now(fetch->upstream->reactor));
+    bool can_go_on = has_other_parent(fetch, place) && can_be_repeated(fetch->order.request);
+    fetch->failed_parents |= can_go_on ? 1U << place : 0;
+    return can_go_on;
+}
+
+enum step carrier_retry_or_fail(struct fetch *fetch) {
+    if (fetch->interim_count || buffer_length(&fetch->uplink->wire.input))
+        return fetch_fail(fetch, CAUSE_TRUNCATED);
+    bool goes_on = fetch->uplink->is_reused ? carrier_may_retry(fetch)
+                                            : give_up_on_parent(fetch, CAUSE_HUNG_UP);
+    return goes_on ? dial_again(fetch) : fetch_fail(fetch, CAUSE_HUNG_UP);
+}
+
+void carrier_note_answer(struct fetch *fetch) {
+    int place = parent_place(fetch);
+    if (place >= 0)
+        fetch->upstream->parent_heard_at[place] = reactor_now(fetch->upstream->reactor);
+    timer_stop(&fetch->parent_timer);
+}
+
+/* A silent parent looks like a slow origin behind it, unless it is answering other requests. */
+enum step carrier_watch_parent(struct fetch *fetch) {
+    int place = parent_place(fetch);
+    if (place < 0 || !has_other_parent(fetch, place) || fetch->interim_count ||
+        fetch->upload.state == RELAY_AWAITS_SENDER || buffer_length(&fetch->uplink->wire.input))
+        return STEP_WAIT;
+    int64_t patience = fetch_options(fetch)->connect_timeout;
+    bool is_silent = fetch->parent_timer.expired ||
+                     (fetch->timer.expired && timer_is_running(&fetch->parent_timer));
+    if (is_silent && fetch->upstream->parent_heard_at[place] <= fetch->parent_asked_at &&
+        give_up_on_parent(fetch, CAUSE_RESPONSE_TIMEOUT))
+        return dial_again(fetch);
+    if (is_silent)
+        timer_stop(&fetch->parent_timer);
+    if (!fetch->parent_asked_at) {
+        fetch->parent_asked_at = reactor_now(fetch->upstream->reactor);
+        timer_start(&fetch->parent_timer, patience);
+    }
+    return STEP_WAIT;
 }
 
 static bool left_connection_clean(const struct fetch *fetch) {

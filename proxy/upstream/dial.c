@@ -96,14 +96,17 @@ static enum step connect_to_hop(struct dial *dial) {
     dial->race = NULL;
     if (!dial->uplink)
         return fail_over(dial, &failure);
+    dial->uplink->wire.stream.meter = &dial->upstream->bytes_from_origins;
     if (!dial->parent || !route_needs_tunnel(dial->route))
         return secure_if_need_be(dial);
     if (!route_check_tunnel(dial->route, &dial->uplink->peer, dial->failure))
         return STEP_DONE;
     forward_write_connect(&dial->uplink->wire.output, dial->route, dial->parent);
     dial->parse = (struct http_parse){0};
-    /* The parent may need as long to connect as Larder would. */
-    timer_start(&dial->deadline, 2 * dial->route->options->connect_timeout);
+    /* The parent may need as long to connect as Larder would. The last one is given time to say so.
+     */
+    timer_start(&dial->deadline,
+                (next_parent(dial) ? 1 : 2) * dial->route->options->connect_timeout);
     return dial->uplink->wire.output.failed ? fail_for_memory(dial)
                                             : enter(dial, DIAL_PARENT_CONNECT);
 }
@@ -144,6 +147,8 @@ static enum step await_parent(struct dial *dial) {
         return STEP_WAIT;
     if (outcome == IO_END || outcome == IO_FAILED)
         return fail_over(dial, &(struct failure){.cause = CAUSE_HUNG_UP});
+    if (outcome == IO_WAIT && next_parent(dial))
+        return fail_over(dial, &(struct failure){.cause = CAUSE_RESPONSE_TIMEOUT});
     if (verdict == HTTP_PARSED)
         return take_parents_answer(dial);
     if (verdict == HTTP_NO_MEMORY)
@@ -198,11 +203,12 @@ enum step dial_advance(struct dial *dial, struct uplink **uplink, struct failure
     return step;
 }
 
-struct dial *dial_new(struct upstream *upstream, const struct route *route, struct task *wake) {
+struct dial *dial_new(struct upstream *upstream, const struct route *route, unsigned failed_parents,
+                      struct task *wake) {
     struct dial *dial = malloc(sizeof *dial);
     if (!dial)
         return NULL;
-    *dial = (struct dial){.upstream = upstream, .route = route};
+    *dial = (struct dial){.upstream = upstream, .route = route, .tried = failed_parents};
     timer_init(&dial->deadline, upstream->reactor, wake);
     return dial;
 }

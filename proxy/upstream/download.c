@@ -5,11 +5,18 @@
 
 #define READS_PER_TURN 8
 #define STALL_CHECK_INTERVAL SECOND
-/* A fetch in the background never had a reader to lose, so a short setting is not meant for it. */
-#define LEAST_BACKGROUND_TIME (5 * MINUTE)
 
 enum step download_hold(struct fetch *fetch) {
     return fetch->order.driver ? STEP_WAIT : fetch_enter(fetch, FETCH_DONE);
+}
+
+/* A plain connection that closes has ended such a body in good order, so this one is TLS. */
+static enum step fail_as_cut_short(struct fetch *fetch) {
+    if (fetch->response->framing != HTTP_UNTIL_CLOSE || !fetch->uplink->wire.stream.has_ended)
+        return fetch_fail(fetch, CAUSE_TRUNCATED);
+    if (fetch->stage == FETCH_FEED)
+        feed_note_bare_close(fetch->order.claim->fill);
+    return fetch_fail(fetch, CAUSE_NO_CLOSE_NOTIFY);
 }
 
 enum step download_relay(struct fetch *fetch) {
@@ -38,22 +45,7 @@ enum step download_relay(struct fetch *fetch) {
     case RELAY_MALFORMED:
         break;
     }
-    return fetch_fail(fetch, CAUSE_TRUNCATED);
-}
-
-/* When to give up on a fill for want of readers, or INT64_MAX. */
-static int64_t time_to_abandon(struct fetch *fetch, const struct feed_outlook *outlook,
-                               int64_t now) {
-    if (outlook->has_readers) {
-        fetch->unattended_since = 0;
-        return INT64_MAX;
-    }
-    if (!fetch->unattended_since)
-        fetch->unattended_since = now;
-    int64_t allowed = fetch_options(fetch)->unattended_fill_timeout;
-    if (fetch->order.claim->is_background)
-        allowed = MAX(allowed, LEAST_BACKGROUND_TIME);
-    return outlook->will_store ? fetch->unattended_since + allowed : now;
+    return fail_as_cut_short(fetch);
 }
 
 static enum step await_more(struct fetch *fetch, int64_t deadline, int64_t now) {
@@ -65,11 +57,9 @@ enum step download_feed(struct fetch *fetch) {
     struct claim *claim = fetch->order.claim;
     int64_t now = reactor_now(fetch->upstream->reactor);
     for (unsigned reads = 0; reads < READS_PER_TURN; reads++) {
-        struct feed_outlook outlook = feed_look(claim->fill, now);
-        int64_t abandon_at = time_to_abandon(fetch, &outlook, now);
-        if (now >= abandon_at)
-            return fetch_enter(fetch, FETCH_DONE);
-        if (!outlook.room) {
+        size_t room = feed_room(claim->fill, now);
+
+        if (!room) {
             fetch->fed_at = now;
             return await_more(fetch, now + STALL_CHECK_INTERVAL, now);
         }
@@ -77,14 +67,14 @@ enum step download_feed(struct fetch *fetch) {
         enum wire_body outcome =
             http_body_ended(&fetch->body)
                 ? WIRE_CONTENT
-                : wire_read_body(&fetch->uplink->wire, &fetch->body, outlook.room, &content);
+                : wire_read_body(&fetch->uplink->wire, &fetch->body, room, &content);
         if (outcome == WIRE_STARVED) {
             int64_t late_at = fetch->fed_at + fetch_options(fetch)->transfer_timeout;
             return now >= late_at ? fetch_fail(fetch, CAUSE_TRANSFER_TIMEOUT)
-                                  : await_more(fetch, MIN(late_at, abandon_at), now);
+                                  : await_more(fetch, late_at, now);
         }
         if (outcome != WIRE_CONTENT)
-            return fetch_fail(fetch, CAUSE_TRUNCATED);
+            return fail_as_cut_short(fetch);
         fetch->fed_at = now;
         bool is_last = http_body_ended(&fetch->body);
         if (!feed_add(claim->fill, content, is_last, claim->policy.max_object_size))

@@ -8,24 +8,13 @@
 #include "proxy/upstream/response.h"
 #include "proxy/upstream/upload.h"
 
-static void fetch_whole_object(struct fetch *fetch) {
-    const struct claim *ranged = fetch->order.claim;
-    struct fetch_order order = {.route = fetch->order.route,
-                                .lease = fetch->order.lease,
-                                .request = ranged->request,
-                                .claim = claim_whole(ranged),
-                                .follows_redirects = fetch->order.follows_redirects};
-    order.route.url = ranged->url;
-    order.route.request = ranged->request;
-    if (order.claim)
-        fetch_start(fetch->upstream, &order);
-}
+/* A fetch in the background never had a client to lose, so a short setting is not meant for it. */
+#define LEAST_BACKGROUND_TIME (5 * MINUTE)
 
-static enum step await_response(struct fetch *fetch) {
-    enum step step = response_await_head(fetch);
-    if (fetch->response && fetch->order.claim && fetch->order.claim->wants_whole)
-        fetch_whole_object(fetch);
-    return step;
+static enum reason reason_for_ending(const struct fetch *fetch) {
+    if (!fetch->failure.cause)
+        return REASON_ABANDONED;
+    return fetch->response ? REASON_TRUNCATED : REASON_UNREACHABLE;
 }
 
 /* Lets go of all that others may be waiting for. It may run more than once. */
@@ -38,10 +27,10 @@ static enum step conclude(struct fetch *fetch) {
         carrier_give_back(fetch);
     dial_free(fetch->dial);
     fetch->dial = NULL;
-    enum reason reason = fetch->response ? REASON_TRUNCATED : REASON_UNREACHABLE;
-    claim_free(fetch->order.claim, fetch->failure.cause ? reason : REASON_ABANDONED);
+    claim_free(fetch->order.claim, reason_for_ending(fetch));
     fetch->order.claim = NULL;
     timer_stop(&fetch->timer);
+    timer_stop(&fetch->parent_timer);
     return STEP_DONE;
 }
 
@@ -51,7 +40,7 @@ static const struct {
 } stages[] = {
     [FETCH_DIAL] = {"dial", carrier_find},
     [FETCH_SEND] = {"send", upload_begin},
-    [FETCH_AWAIT_HEAD] = {"await-head", await_response},
+    [FETCH_AWAIT_HEAD] = {"await-head", response_await_head},
     [FETCH_HOLD] = {"receive", download_hold},
     [FETCH_RELAY] = {"receive", download_relay},
     [FETCH_FEED] = {"receive", download_feed},
@@ -69,8 +58,29 @@ void fetch_advance(struct fetch *fetch) {
     }
 }
 
+static void report(struct fetch *fetch) {
+    struct upstream *upstream = fetch->upstream;
+    bool is_complete =
+        fetch->response && (fetch->verdict != CLAIM_FEED || http_body_ended(&fetch->body));
+    struct fetch_report report = {
+        .route = &fetch->order.route,
+        .response = fetch->response,
+        .peer = &fetch->peer,
+        .failure = &fetch->failure,
+        .refusal = is_complete ? fetch->refusal : reason_for_ending(fetch),
+        .had_copy = fetch->had_copy,
+        .has_confirmed_copy = fetch->verdict == CLAIM_REFRESHED,
+        .is_complete = is_complete,
+        .bytes = fetch->unattended_bytes,
+        .duration = reactor_now(upstream->reactor) - fetch->unattended_since};
+    upstream->report(upstream->report_context, &report);
+}
+
 static void destroy(struct fetch *fetch) {
     conclude(fetch);
+    if (fetch->unattended_since)
+        report(fetch);
+    timer_stop(&fetch->unattended_timer);
     waker_withdraw(&fetch->waker);
     task_cancel(&fetch->task);
     link_remove(&fetch->link);
@@ -85,18 +95,47 @@ static void destroy(struct fetch *fetch) {
     free(fetch);
 }
 
+/* Whether it has been without a client for too long. */
+static bool is_abandoned(struct fetch *fetch) {
+    struct claim *claim = fetch->order.claim;
+    if (fill_has_readers(claim->fill)) {
+        timer_stop(&fetch->unattended_timer);
+        return false;
+    }
+    int64_t allowed = fetch_options(fetch)->unattended_fill_timeout;
+    if (claim->is_background)
+        allowed = MAX(allowed, LEAST_BACKGROUND_TIME);
+    if (fetch->unattended_timer.expired || !allowed || fill_inspect(claim->fill).refusal)
+        return true;
+    if (!timer_is_running(&fetch->unattended_timer))
+        timer_start(&fetch->unattended_timer, allowed);
+    if (!fetch->unattended_since)
+        fetch->unattended_since = reactor_now(fetch->upstream->reactor);
+    return false;
+}
+
+static void run_loose(struct fetch *fetch) {
+    const struct counter *meter = &fetch->upstream->bytes_from_origins;
+    uint64_t before = counter_get(meter);
+    if (is_abandoned(fetch))
+        fetch->stage = FETCH_DONE;
+    fetch_advance(fetch);
+    if (timer_is_running(&fetch->unattended_timer))
+        fetch->unattended_bytes += counter_get(meter) - before;
+    if (fetch->stage == FETCH_DONE)
+        destroy(fetch);
+}
+
 /* Running the driver from here, at the top of the loop, saves it waiting for another pass. */
 static void run(struct task *task) {
     struct fetch *fetch = OWNER_OF(task, struct fetch, task);
     struct task *driver = fetch->order.driver;
-    if (driver) {
-        task_cancel(driver);
-        driver->run(driver);
+    if (!driver) {
+        run_loose(fetch);
         return;
     }
-    fetch_advance(fetch);
-    if (fetch->stage == FETCH_DONE)
-        destroy(fetch);
+    task_cancel(driver);
+    driver->run(driver);
 }
 
 static void set_loose(struct fetch *fetch) {
@@ -121,7 +160,10 @@ struct fetch *fetch_start(struct upstream *upstream, const struct fetch_order *o
     fetch->has_all_of_request = order->request->framing == HTTP_NO_BODY;
     http_head_hold(order->request);
     lease_hold(order->lease);
+    fetch->had_copy = order->claim && order->claim->stale;
     timer_init(&fetch->timer, upstream->reactor, &fetch->task);
+    timer_init(&fetch->parent_timer, upstream->reactor, &fetch->task);
+    timer_init(&fetch->unattended_timer, upstream->reactor, &fetch->task);
     waker_init(&fetch->waker, upstream->reactor, &fetch->task);
     if (order->claim)
         feed_attach(order->claim->fill, &fetch->waker);

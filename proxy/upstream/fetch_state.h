@@ -47,7 +47,7 @@ struct fetch {
     struct upstream *upstream;
     struct fetch_order order;
     struct task task;
-    struct timer timer;
+    struct timer timer, parent_timer, unattended_timer;
     struct waker waker;
     struct link link;
     struct dial *dial;
@@ -58,8 +58,11 @@ struct fetch {
     uint64_t head_end;     /* the wire's count of bytes sent, once the head has gone */
     struct http_body body; /* while it is fed */
     unsigned interim_count;
-    bool was_sent, is_retry;
-    int64_t fed_at, unattended_since;
+    unsigned failed_parents; /* a bit for each */
+    bool was_sent, is_retry, had_copy;
+    int64_t fed_at, parent_asked_at;
+    int64_t unattended_since; /* when it was first without a client; 0 if it never was */
+    uint64_t unattended_bytes;
 };
 
 static inline enum step fetch_enter(struct fetch *fetch, enum fetch_stage stage) {

@@ -2,6 +2,7 @@
 
 #include "http/parse.h"
 #include "http/write.h"
+#include "proxy/upstream/upgrade.h"
 
 bool forward_hops_left(const struct http_head *request, uint64_t *hops) {
     return (request->method == HTTP_OPTIONS || request->method == HTTP_TRACE) &&
@@ -71,8 +72,7 @@ void forward_write_head(struct buffer *out, const struct http_head *request,
         omitted |= HTTP_BIT(HTTP_EXPECT);
     http_write_fields(out, request, ~omitted);
 
-    if (http_offers_websocket(request))
-        buffer_add(out, SPAN("Connection: Upgrade\r\nUpgrade: websocket\r\n"));
+    upgrade_write_offer(out, route);
     if (request->framing == HTTP_CHUNKED)
         buffer_add(out, SPAN("Transfer-Encoding: chunked\r\n"));
     else if (request->content_length != HTTP_UNKNOWN_LENGTH)

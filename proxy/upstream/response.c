@@ -1,6 +1,7 @@
 #include "proxy/upstream/response.h"
 
 #include "proxy/upstream/carrier.h"
+#include "proxy/upstream/upgrade.h"
 #include "proxy/upstream/upload.h"
 
 #define INTERIM_LIMIT 1000
@@ -17,8 +18,7 @@ static struct address origin_address(const struct fetch *fetch) {
 
 static enum step take_response(struct fetch *fetch) {
     const struct http_head *request = fetch->order.request, *response = fetch->response;
-    if (response->status == 101 &&
-        !(http_offers_websocket(request) && http_lists(response, HTTP_UPGRADE, SPAN("websocket"))))
+    if (response->status == 101 && !upgrade_was_offered(&fetch->order.route, response))
         return refuse_response(fetch, CAUSE_BAD_RESPONSE,
                                "it switches to a protocol not asked for");
     if (response->status == 407 && uplink_reader(fetch->uplink, &fetch->order.route))
@@ -59,7 +59,7 @@ static enum step follow_redirect(struct fetch *fetch, const struct address *from
     http_head_release(fetch->response);
     fetch->response = NULL;
     fetch->is_retry = false;
-    fetch->interim_count = 0;
+    fetch->interim_count = fetch->failed_parents = 0;
     timer_stop(&fetch->timer);
     return fetch_enter(fetch, FETCH_DIAL);
 }
@@ -119,10 +119,13 @@ enum step response_await_head(struct fetch *fetch) {
     enum http_verdict verdict;
     enum io outcome =
         wire_read_head(&fetch->uplink->wire, &fetch->parse, request_as_sent(fetch), &verdict);
+    if (outcome == IO_WAIT && carrier_watch_parent(fetch) == STEP_CONTINUE)
+        return STEP_CONTINUE;
     if (outcome == IO_WAIT)
         return fetch->timer.expired ? fetch_fail(fetch, upload_whose_delay(fetch)) : STEP_WAIT;
     if (outcome != IO_DONE)
         return carrier_retry_or_fail(fetch);
+    carrier_note_answer(fetch);
     if (verdict == HTTP_PARSED)
         return take_head(fetch);
     if (verdict == HTTP_NO_MEMORY)

@@ -18,6 +18,7 @@ enum step upload_begin(struct fetch *fetch) {
                 request->framing == HTTP_NO_BODY ? &uplink->wire : fetch->order.client,
                 &uplink->wire, body, &fetch->upstream->pipes);
     fetch->was_sent = true;
+    fetch->parent_asked_at = 0;
     fetch->head_end = uplink->wire.sent + buffer_length(&uplink->wire.output);
     timer_start(&fetch->timer, fetch_options(fetch)->response_timeout);
     return fetch_enter(fetch, FETCH_AWAIT_HEAD);

@@ -21,13 +21,17 @@ enum failure_kind {
       "The request timed out before it was complete")                                              \
     X(URL_TOO_LONG, 414, FAULT_OF_CLIENT, "http_request_error", "The request is too large")        \
     X(HEAD_TOO_LARGE, 431, FAULT_OF_CLIENT, "http_request_error", "The request is too large")      \
-    X(NOT_IMPLEMENTED, 501, FAULT_OF_CLIENT, "http_request_error", "Larder cannot do that")        \
+    X(REDIRECTED, 400, FAULT_OF_CLIENT, "http_request_error",                                      \
+      "A firewall has redirected this connection to Larder, which serves only clients that are "   \
+      "set to use it as their proxy")                                                              \
     X(BAD_VERSION, 505, FAULT_OF_CLIENT, "http_request_error", "The request is not valid")         \
     X(CLIENT_GONE, 400, FAULT_OF_CLIENT, "http_request_error", "The client hung up")               \
     X(CLIENT_STALLED, 408, FAULT_OF_CLIENT, "http_request_error", "The client stopped reading")    \
     X(MISDIRECTED, 421, FAULT_OF_CLIENT, "http_request_error",                                     \
       "The connection was made for @ alone")                                                       \
     X(CLIENT_TLS_FAILED, 400, FAULT_OF_CLIENT, "tls_protocol_error",                               \
+      "The TLS handshake with the client failed")                                                  \
+    X(CA_REFUSED, 400, FAULT_OF_CLIENT, "tls_protocol_error",                                      \
       "The TLS handshake with the client failed")                                                  \
     X(LOGIN_NEEDED, 407, FAULT_DENIED, "http_request_denied", "This proxy needs a login")          \
     X(LOGIN_THROTTLED, 429, FAULT_DENIED, "http_request_denied",                                   \
@@ -63,6 +67,8 @@ enum failure_kind {
       "The response from @ is too large")                                                          \
     X(TRUNCATED, 502, FAULT_OF_ORIGIN, "http_response_incomplete",                                 \
       "The response from @ broke off")                                                             \
+    X(NO_CLOSE_NOTIFY, 502, FAULT_OF_ORIGIN, "http_response_incomplete",                           \
+      "The response from @ ended with nothing to show that it was whole")                          \
     X(TRANSFER_TIMEOUT, 504, FAULT_OF_ORIGIN, "connection_read_timeout",                           \
       "The transfer from @ timed out")                                                             \
     X(LOOP, 508, FAULT_OTHER, "proxy_loop_detected",                                               \

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness import Reply, fresh, hang_up, noise, stale
+from harness import Reply, fresh, noise, stale
 
 MODIFIED = "Wed, 01 Jan 2020 00:00:00 GMT"
 
@@ -133,32 +133,22 @@ def test_a_range_from_zero_to_the_end_fills_the_cache(larder, origin, content):
 def test_so_does_an_origin_that_ignores_ranges(larder, origin, content):
     url = origin.serve(fresh(content))
     response = larder.get(url, range="bytes=10-19")
-    assert (response.status, response.body) in [(200, content), (206, content[10:20])]
+    assert_part(response, content, 10, 19)
     larder.settle(objects=1)
     assert larder.get(url).body == content and len(origin.requests) == 1
 
 
 @pytest.mark.threaded
-def test_ranges_that_add_up_to_a_tenth_bring_one_fetch_of_the_whole(larder, origin):
+def test_the_origin_is_asked_for_the_ranges_and_nothing_more(larder, origin):
     content = noise(1_000_000)
-    url = origin.serve(ranged(content))
-    for first in range(0, 200_000, 40_000):
+    urls = [origin.serve(ranged(content), path=f"/film?signature={each}") for each in range(2)]
+    asked = [(url, first) for url in urls for first in [*range(0, 400_000, 40_000), 0, 0]]
+    for url, first in asked:
         last = first + 39_999
         assert_part(larder.get(url, range=f"bytes={first}-{last}"), content, first, last)
-    larder.settle(objects=1)
-    hit = larder.get(url, range="bytes=900000-")
-    assert_part(hit, content, 900_000, 999_999)
-    assert hit.outcome == "hit"
-    whole = [request["Range"] in (None, "bytes=0-") for request in origin.requests]
-    assert whole[:3] == [False] * 3 and whole.count(True) == 1
-
-
-def test_but_not_of_what_cannot_be_stored(larder, origin):
-    url = origin.serve(ranged(noise(1000), cache_control="private"))
-    for _ in range(4):
-        larder.get(url, range="bytes=1-900")
-    larder.settle(fills=0)
-    assert [request["Range"] for request in origin.requests] == ["bytes=1-900"] * 4
+    larder.settle(fills=0, evicted=0)
+    assert [request["Range"] for request in origin.requests] == [
+        f"bytes={first}-{first + 39_999}" for _, first in asked]
 
 
 @pytest.mark.threaded
@@ -174,17 +164,6 @@ def test_a_range_joins_a_running_fill_unless_it_is_far_ahead(larder, origin, gat
     assert [request["Range"] for request in origin.requests] == [None, "bytes=11999000-"]
 
 
-def test_whole_fetches_that_keep_failing_become_rarer(start, origin):
-    larder = start(threads=1)
-    part = fresh(b"x" * 100, 206, content_range="bytes 0-99/1000")
-    broken = fresh(b"x" * 1000).interrupted(hang_up, 900)
-    url = origin.serve(lambda request: part if request["Range"] else broken)
-    for _ in range(1 + 2 + 4 + 7):
-        larder.get(url, range="bytes=0-99")
-        larder.settle(fills=0)
-    assert sum(not request["Range"] for request in origin.requests) == 3
-
-
 @pytest.mark.parametrize("etag, is_kept", [('"a"', True), ('"b"', False), (None, False)])
 def test_a_reloaded_range_spares_the_copy_only_if_it_is_a_part_of_it(larder, origin, etag, is_kept):
     url = origin.serve(fresh(b"x" * 1000, etag='"a"'),
@@ -192,16 +171,3 @@ def test_a_reloaded_range_spares_the_copy_only_if_it_is_a_part_of_it(larder, ori
     larder.get(url)
     larder.get(url, range="bytes=0-9", cache_control="no-cache")
     assert (larder.get(url).outcome == "hit") == is_kept
-
-
-def test_ranges_far_ahead_of_a_whole_fetch_start_no_second_one(start, origin, gate):
-    larder, size = start(threads=1), 20_000_000
-    part = fresh(b"x" * 2_000_000, 206, content_range=f"bytes 18000000-19999999/{size}")
-    whole = fresh(b"x" * size).interrupted(gate)
-    url = origin.serve(lambda request: part if request["Range"] else whole)
-    for _ in range(4):
-        assert larder.get(url, range="bytes=18000000-").status == 206
-        gate.reached()
-    gate.open()
-    larder.settle(objects=1, fills=0)
-    assert sum(not request["Range"] for request in origin.requests) == 1

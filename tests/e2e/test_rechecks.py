@@ -67,11 +67,12 @@ def test_what_may_be_made_for_each_user_is_not_taken_for_one_object(start, origi
 @cases(
     "mode, said, asked",
     max_stale=("revalidate", None, "max-stale"),
-    while_revalidating=("standard", "max-age=0, stale-while-revalidate=999", None),
+    while_revalidating=("standard", "max-age=1, stale-while-revalidate=999", None),
 )
 def test_a_head_does_not_vouch_for_a_stale_copy(start, origin, mode, said, asked):
     larder = start(RECHECK.replace("immutable", mode))
-    url = origin.serve(lambda request: Reply(request["Authorization"].encode(), cache_control=said))
+    url = origin.serve(lambda request: Reply(request["Authorization"].encode(), cache_control=said,
+                                             age=5))
     assert larder.get(url, **BOB).cache["stored"]
     assert larder.get(url, cache_control=asked, **EVE).text == "Bearer eve"
 

@@ -92,15 +92,6 @@ def test_clients_share_one_followed_fetch(start, origin, storage, gate):
     assert len(origin.requests) == len(storage.requests) == 1
 
 
-def test_ranges_lead_to_a_whole_fetch_from_the_first_url(start, origin, storage):
-    larder = start(FOLLOW)
-    part = storage.serve(Reply(b"01234", 206, content_range="bytes 0-4/10"))
-    url = origin.serve(to(part), to(storage.serve(Reply(b"0123456789"))))
-    assert larder.get(url, range="bytes=0-4").body == b"01234"
-    larder.settle(objects=1)
-    assert larder.get(url, range="bytes=5-").body == b"56789"
-
-
 def test_validators_are_not_tried_on_another_target(start, origin, storage):
     larder = start("[rule a]\ncache = revalidate\nfollow-redirects = yes")
     url = origin.serve(Reply(b"0", etag='"x"'), to(storage.serve(Reply(b"1", etag='"x"'))),

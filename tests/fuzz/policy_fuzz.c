@@ -37,7 +37,9 @@ static void require_shareable(const struct http_head *request, const struct http
     REQUIRE(entry->status >= 200 && entry->status != 206 && entry->status != 304);
     REQUIRE(entry->born <= RECEIVED && entry->lifetime >= 0);
     if (entry->lifetime_source == LIFETIME_HEURISTIC)
-        REQUIRE(entry->lifetime <= DAY && !http_has(response, HTTP_EXPIRES));
+        REQUIRE(entry->lifetime <= DAY && !http_has(response, HTTP_EXPIRES) &&
+                response->framing != HTTP_UNTIL_CLOSE && !http_has(request, HTTP_AUTHORIZATION) &&
+                !http_has(request, HTTP_COOKIE));
     if (says(response, "no-cache"))
         REQUIRE(!entry_is_fresh(entry, RECEIVED));
 }
@@ -82,7 +84,7 @@ static void try_conditions(const struct http_head *request, const struct http_he
 
     struct buffer text = {0};
     buffer_add_text(&text, "GET / HTTP/1.0\r\n");
-    validation_write_conditions(&text, stored);
+    validation_write_conditions(&text, stored, stored->present & VALIDATORS);
     buffer_add_text(&text, "\r\n");
     struct span written = buffer_span(&text);
     struct http_head *own = take_head(&written, true);
@@ -154,7 +156,7 @@ static void try_exchange(const struct http_head *request, const struct http_head
     struct demand demand;
     demand_init(&demand, request, &url, &policy);
     struct arrival arrival = {response, RECEIVED - SECOND, RECEIVED, FUZZ_WALL, false};
-    struct entry entry = {0};
+    struct entry entry = {.flags = admission_body_flags(&demand, response)};
     if (demand.bypass || admission_judge(&demand, &arrival, &entry))
         return;
     require_shareable(request, response, &entry);

@@ -3,11 +3,12 @@
     LARDER=path/to/larder python3 -m trials.samples fixtures/cache-format-N.tar.xz
 """
 
+import contextlib
 import pathlib
 import sys
 import tarfile
 import tempfile
-from typing import NamedTuple
+from typing import Iterator, NamedTuple
 
 from harness import Larder, NameServer, Origin, Reply
 
@@ -44,18 +45,20 @@ def _without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
     return None if member.name.endswith("lock.mdb") else member
 
 
-def write_archive(path: str) -> None:
+@contextlib.contextmanager
+def writing_archive(path: str, objects: int) -> Iterator[tuple[Larder, Origin]]:
     with tempfile.TemporaryDirectory() as folder, NameServer() as dns, Origin(port=PORT) as origin:
         larder = Larder(pathlib.Path(folder), dns.address, cache_size="8M").start()
-        for sample in SAMPLES:
-            reply = Reply(sample.body, sample.status, cache_control="max-age=2000000000",
-                          etag='"fixture"', vary="Accept-Language" if sample.request else None)
-            larder.get(origin.serve(reply, path=sample.path), **sample.request)
-        larder.settle(objects=len(SAMPLES))
+        yield larder, origin
+        larder.settle(objects=objects)
         larder.close()
         with tarfile.open(path, "w:xz") as archive:
             archive.add(larder.settings["cache_dir"], "cache", filter=_without_owner)
 
 
 if __name__ == "__main__":
-    write_archive(sys.argv[1])
+    with writing_archive(sys.argv[1], len(SAMPLES)) as (larder, origin):
+        for sample in SAMPLES:
+            reply = Reply(sample.body, sample.status, cache_control="max-age=2000000000",
+                          etag='"fixture"', vary="Accept-Language" if sample.request else None)
+            larder.get(origin.serve(reply, path=sample.path), **sample.request)

@@ -51,7 +51,7 @@ static void join(struct fill *fill, struct fill_reader *reader) {
 /* Each byte is its offset modulo a prime, so that a misplaced segment shows. */
 static size_t feed_what_fits(struct fill *fill, int64_t now, size_t most, uint64_t size_limit) {
     static char bytes[WINDOW_SIZE];
-    size_t room = feed_look(fill, now).room, count = MIN(room, most);
+    size_t room = feed_room(fill, now), count = MIN(room, most);
     uint64_t offset = fill_inspect(fill).received;
     for (size_t i = 0; i < count; i++)
         bytes[i] = (char)((offset + i) % 251);
@@ -121,9 +121,9 @@ TEST(a_reader_is_cut_off_after_holding_others_back_for_ten_seconds) {
     assert_int_equal(feed_what_fits(fill, now, WINDOW_SIZE, 0), WINDOW_SIZE);
     assert_int_equal(read_up_to(&quick, &quick_offset, NO_LIMIT), FILL_NOT_YET);
 
-    assert_int_equal(feed_look(fill, now).room, 0);
-    assert_int_equal(feed_look(fill, now + 10 * SECOND - 1).room, 0);
-    assert_int_equal(feed_look(fill, now + 10 * SECOND).room, WINDOW_SIZE);
+    assert_int_equal(feed_room(fill, now), 0);
+    assert_int_equal(feed_room(fill, now + 10 * SECOND - 1), 0);
+    assert_int_equal(feed_room(fill, now + 10 * SECOND), WINDOW_SIZE);
     assert_int_equal(read_up_to(&stalled, &stalled_offset, NO_LIMIT), FILL_NEVER);
     fill_leave(&quick);
     fill_leave(&stalled);
@@ -137,8 +137,8 @@ TEST(a_reader_that_holds_nobody_back_may_stall) {
     join(fill, &alone);
     int64_t now = reactor_now(&main_seat.reactor);
     feed_what_fits(fill, now, WINDOW_SIZE, 0);
-    assert_int_equal(feed_look(fill, now).room, 0);
-    assert_int_equal(feed_look(fill, now + HOUR).room, 0);
+    assert_int_equal(feed_room(fill, now), 0);
+    assert_int_equal(feed_room(fill, now + HOUR), 0);
     assert_int_equal(read_up_to(&alone, &offset, NO_LIMIT), FILL_NOT_YET);
     assert_int_equal(offset, WINDOW_SIZE);
     fill_leave(&alone);
@@ -201,8 +201,9 @@ TEST(a_slow_disk_holds_a_fill_up_for_five_seconds) {
     feed_what_fits(fill, 1, WINDOW_SIZE, NO_LIMIT);
     assert_int_equal(read_up_to(&reader, &offset, NO_LIMIT), FILL_NOT_YET);
 
-    assert_int_equal(feed_look(fill, 1).room, 0);
-    assert_true(feed_look(fill, 5 * SECOND).will_store);
+    assert_int_equal(feed_room(fill, 1), 0);
+    assert_int_equal(feed_room(fill, 5 * SECOND), 0);
+    assert_int_equal(fill_inspect(fill).refusal, REASON_NONE);
     assert_int_equal(feed_what_fits(fill, 1 + 5 * SECOND, WINDOW_SIZE, NO_LIMIT), WINDOW_SIZE);
     assert_int_equal(fill_inspect(fill).refusal, REASON_DISK);
     for (size_t i = 0; i < COUNT_OF(blockers); i++)
@@ -252,16 +253,20 @@ TEST(a_removal_is_a_ban_until_its_commit_and_is_never_dropped) {
     sem_init(&disk_gate, 0, 0);
     store_submit(store, &blocker);
     assert_eventually(writer_is_blocked); /* or the removals could share its batch */
-    removals_drop(removals, key.url, NULL, 9);
+    removals_drop(removals, key.url, key.hash, NULL, 9);
+    assert_false(removals_are_backed_up(removals));
     assert_int_equal(banned_before(key.url), 9);
     assert_int_equal(banned_before(SPAN(URL "b")), 0);
 
-    for (size_t i = 0; i < 2100; i++) /* more than the backlog holds */
-        removals_drop(removals, (struct span){long_url, sizeof long_url}, NULL, 7);
+    for (size_t i = 0; i < 2100; i++)
+        removals_drop(removals, (struct span){long_url, sizeof long_url}, 1, NULL, 7);
+    assert_true(removals_are_backed_up(removals));
+    assert_int_equal(banned_before(SPAN(URL "b")), 0);
+    removals_drop_all(removals, 7);
     assert_int_equal(banned_before(SPAN(URL "b")), 7);
 
     sem_post(&disk_gate);
-    assert_eventually(banned_before(key.url) == 7);
+    assert_eventually(banned_before(key.url) == 7 && !removals_are_backed_up(removals));
     removals_retry(removals);
     store_stop(store);
     removals_free(removals);
