@@ -9,6 +9,6 @@
 
 /* Writes a phrase about the first of these lines that is not a well-formed field ending in CRLF.
  * False if there is none before the blank line. */
-bool http_fault_in_fields(struct span text, char phrase[HTTP_FAULT_SIZE]);
+__attribute__((cold)) bool http_fault_in_fields(struct span text, char phrase[HTTP_FAULT_SIZE]);
 
 #endif

@@ -31,14 +31,17 @@ static bool is_connect(struct span text) {
     return span_starts_with(text, SPAN("CONNECT "));
 }
 
-/* For a request's `text`, from its first line to the end of a line. */
+/* For a request's `text`, from its first line on. Only whole lines are judged. */
 static enum http_verdict refuse_bare_lf(struct http_parse *parse, struct span text) {
-    span_cut(&text, '\n');
-    return malformed_fields(parse, text, "its first line, or one before it, ends without CRLF");
+    while (text.length && text.data[text.length - 1] != '\n')
+        text.length--;
+    if (!span_ends_with(span_cut(&text, '\n'), SPAN("\r")))
+        return malformed(parse, "its first line ends without CRLF");
+    return malformed_fields(parse, text, "a blank line before it ends without CRLF");
 }
 
 /* Looks for the blank line, going over each byte once however the input is split. */
-static enum http_verdict find_end(struct http_parse *parse, struct span input, bool is_request) {
+static enum http_verdict find_end(struct http_parse *parse, struct span input) {
     struct span window = span_first(input, HTTP_HEAD_LIMIT);
     while (parse->scanned < window.length) {
         const char *lf = memchr(window.data + parse->scanned, '\n', window.length - parse->scanned);
@@ -47,16 +50,10 @@ static enum http_verdict find_end(struct http_parse *parse, struct span input, b
             break;
         }
         bool has_cr = lf > window.data && lf[-1] == '\r';
-        parse->has_bare_lf |= !has_cr;
         parse->scanned = (size_t)(lf + 1 - window.data);
+        parse->has_bare_lf |= !has_cr;
         const char *line_end = lf - has_cr;
-        bool is_blank = line_end == window.data || line_end[-1] == '\n';
-        if (parse->has_bare_lf && is_request && (parse->lines || !is_blank)) {
-            struct span text = span_skip(span_first(window, parse->scanned), parse->start);
-            if (!is_connect(text))
-                return refuse_bare_lf(parse, text);
-        }
-        if (!is_blank) {
+        if (line_end > window.data && line_end[-1] != '\n') {
             if (++parse->lines > HTTP_FIELD_LIMIT + 1)
                 return refuse(parse, HTTP_HEAD_TOO_LARGE, "it has more than 1,024 fields");
         } else if (parse->lines) {
@@ -109,14 +106,14 @@ static enum http_method identify_method(struct span name) {
     return HTTP_OTHER_METHOD;
 }
 
-/* Takes a word off *text, with the spaces and tabs around it. */
+/* Takes a word off *text, and trims what is left. */
 static struct span cut_word(struct span *text) {
-    struct span rest = span_trim(*text);
     size_t length = 0;
-    while (length < rest.length && !ascii_is_blank(rest.data[length]))
+    while (length < text->length && !ascii_is_blank(text->data[length]))
         length++;
-    *text = span_trim(span_skip(rest, length));
-    return span_first(rest, length);
+    struct span word = span_first(*text, length);
+    *text = span_trim(span_skip(*text, length));
+    return word;
 }
 
 /* Also judges a line that is not `whole` yet, so that junk is refused without waiting for more. */
@@ -128,6 +125,8 @@ static enum http_verdict read_request_line(struct http_parse *parse, struct span
     if (head->method_name.length > METHOD_LIMIT || !http_is_token(head->method_name))
         return malformed(parse, "its first line is not HTTP");
     head->method = identify_method(head->method_name);
+    if (head->method == HTTP_CONNECT)
+        line = span_trim(line);
     head->target = head->method == HTTP_CONNECT ? cut_word(&line) : span_cut(&line, ' ');
     if (head->target.length > HTTP_TARGET_LIMIT)
         return refuse(parse, HTTP_TARGET_TOO_LONG, "its URL is longer than 16 KiB");
@@ -282,8 +281,10 @@ static enum http_verdict read_request(struct http_parse *parse, struct span text
 
 enum http_verdict http_parse_request(struct http_parse *parse, struct span input) {
     bool first_line_checked = parse->lines > 0;
-    enum http_verdict verdict = find_end(parse, input, true);
+    enum http_verdict verdict = find_end(parse, input);
     struct span text = span_skip(span_first(input, parse->scanned), parse->start);
+    if (parse->has_bare_lf && (parse->lines || verdict != HTTP_INCOMPLETE) && !is_connect(text))
+        verdict = refuse_bare_lf(parse, text);
     if (verdict != HTTP_PARSED) {
         if (first_line_checked)
             return verdict;
@@ -301,7 +302,7 @@ enum http_verdict http_parse_request(struct http_parse *parse, struct span input
 
 enum http_verdict http_parse_response(struct http_parse *parse, struct span input,
                                       enum http_method method) {
-    enum http_verdict verdict = find_end(parse, input, false);
+    enum http_verdict verdict = find_end(parse, input);
     struct span text = span_skip(span_first(input, parse->scanned), parse->start);
     if (verdict == HTTP_INCOMPLETE && text.length >= 5 && !starts_as_response(text))
         return malformed(parse, "its first line is not HTTP");

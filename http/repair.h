@@ -8,6 +8,7 @@
 /* Rewrites `text`, which ends with the blank line, in `room`, adding at most one byte a line. The
  * head has only its first line read, and may be marked irregular. `has_body` is false for a
  * response that ends with its head whatever its fields say. */
-struct span http_repair_fields(struct span text, char *room, struct http_head *head, bool has_body);
+__attribute__((cold)) struct span http_repair_fields(struct span text, char *room,
+                                                     struct http_head *head, bool has_body);
 
 #endif
