@@ -28,18 +28,34 @@ static uint64_t sum_refused_lookups(const struct overview *overview) {
     return sum;
 }
 
+static uint64_t sum_bytes_from_origins(const struct overview *overview) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < overview->desk_count; i++)
+        sum += counter_get(&overview->desks[i]->upstream->bytes_from_origins);
+    return sum;
+}
+
 void figures_visit(const struct overview *overview,
                    void (*visit)(void *context, const struct figure *figure), void *context) {
     struct cache *cache = overview->cache;
     struct store_figures store;
     store_figures(cache->store, &store);
     uint64_t uptime = (uint64_t)((clock_steady() - overview->started) / SECOND);
+    /* Each is read once, so that the saving agrees with the figures beside it. */
+    uint64_t traffic[TRAFFIC_COUNTER_COUNT], from_origins = sum_bytes_from_origins(overview);
+    for (enum traffic_counter which = 0; which < TRAFFIC_COUNTER_COUNT; which++)
+        traffic[which] = sum_traffic(overview, which);
     /* clang-format off */
     const struct figure figures[] = {
         GAUGE("uptime", "uptime_seconds", uptime, "Time since the start."),
-#define X(id, name, help) COUNTER(name, sum_traffic(overview, TRAFFIC_##id), help),
+#define X(id, name, help) COUNTER(name, traffic[TRAFFIC_##id], help),
         TRAFFIC_COUNTERS(X)
 #undef X
+        COUNTER("bytes_from_origins", from_origins,
+                "Bytes read from origins and parents, with or without a client."),
+        {FIGURE_SIGNED, "bytes_saved", "saved_bytes",
+         "Bytes sent to clients, less those read from origins and parents. It may be below zero.",
+         traffic[TRAFFIC_BYTES_SENT] - from_origins},
         GAUGE("connections", "connections", sum_connections(overview),
               "Open connections on the proxy port."),
         GAUGE("objects", "objects", store.objects, "Objects in the cache, counting each variant."),

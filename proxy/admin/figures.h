@@ -8,6 +8,7 @@
 enum figure_kind {
     FIGURE_COUNTER,
     FIGURE_GAUGE,
+    FIGURE_SIGNED,     /* a gauge that may be below zero, in two's complement */
     FIGURE_TIME_SPENT, /* a counter of microseconds, which is shown in seconds */
 };
 

@@ -14,13 +14,15 @@ static void write_heading(struct buffer *out, const char *metric, const char *ty
 }
 
 static void write_figure_heading(struct buffer *out, const struct figure *figure) {
-    write_heading(out, figure->metric, figure->kind == FIGURE_GAUGE ? "gauge" : "counter",
-                  figure->help);
+    bool is_gauge = figure->kind == FIGURE_GAUGE || figure->kind == FIGURE_SIGNED;
+    write_heading(out, figure->metric, is_gauge ? "gauge" : "counter", figure->help);
 }
 
 static void write_value(struct buffer *out, enum figure_kind kind, uint64_t value) {
     if (kind == FIGURE_TIME_SPENT)
         buffer_printf(out, " %.6f\n", (double)value / 1e6);
+    else if (kind == FIGURE_SIGNED)
+        buffer_printf(out, " %" PRId64 "\n", (int64_t)value);
     else
         buffer_printf(out, " %" PRIu64 "\n", value);
 }

@@ -7,6 +7,7 @@
 #include "core/span.h"
 
 #define SHOWN_HOST_LIMIT 10
+#define NO_CLIENT "0.0.0.0" /* in the event of a background fetch */
 #define FIGURE_SIZE 48
 /* These are valid to the end of the enclosing block. */
 #define SIZE_TEXT(bytes) format_size(bytes, (char[FIGURE_SIZE]){0})
@@ -46,7 +47,7 @@ static void print_column(struct span text, size_t width) {
 static const char *format_size(double bytes, char text[FIGURE_SIZE]) {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
     size_t unit = 0;
-    for (; bytes >= 1024 && unit + 1 < COUNT_OF(units); unit++)
+    for (; (bytes >= 1024 || bytes <= -1024) && unit + 1 < COUNT_OF(units); unit++)
         bytes /= 1024;
     snprintf(text, FIGURE_SIZE, "%.*f %s", unit > 0, bytes, units[unit]);
     return text;
@@ -98,9 +99,21 @@ void report_dry_run(const json_t *answer) {
     print_purge(answer, "Would purge");
 }
 
+static void print_bytes(const json_t *stats) {
+    double sent = number_at(stats, "bytes_sent"), saved = number_at(stats, "bytes_saved");
+    printf("Sent         %s to clients, of which %s from the cache\n", SIZE_TEXT(sent),
+           SIZE_TEXT(number_at(stats, "bytes_from_cache")));
+    if (!json_object_get(stats, "bytes_saved")) /* an older proxy does not know */
+        return;
+    printf("Fetched      %s from origins\n", SIZE_TEXT(number_at(stats, "bytes_from_origins")));
+    printf("Saved        %s", SIZE_TEXT(saved));
+    if (sent > 0)
+        printf(" (%.1f%% of what was sent)", percentage(saved, sent));
+    puts(saved < 0 ? ": more was fetched than sent" : "");
+}
+
 static void print_traffic(const json_t *stats) {
     double hits = number_at(stats, "hits"), misses = number_at(stats, "misses");
-    double sent = number_at(stats, "bytes_sent"), saved = number_at(stats, "bytes_from_cache");
     printf("Requests     %.0f, with %.0f tunnels, %.0f denied and %.0f errors\n",
            number_at(stats, "requests"), number_at(stats, "tunnels"), number_at(stats, "denied"),
            number_at(stats, "errors"));
@@ -108,8 +121,11 @@ static void print_traffic(const json_t *stats) {
            percentage(hits, hits + misses), number_at(stats, "stale_hits"));
     printf("Misses       %.0f, %.0f of them revalidated\n", misses,
            number_at(stats, "revalidated"));
-    printf("Sent         %s, of which %s from the cache (%.1f%%)\n", SIZE_TEXT(sent),
-           SIZE_TEXT(saved), percentage(saved, sent));
+    printf("Also         %.0f intercepted connections, %.0f local requests, "
+           "%.0f background fetches\n",
+           number_at(stats, "intercepted"), number_at(stats, "local_requests"),
+           number_at(stats, "background_fetches"));
+    print_bytes(stats);
     printf("Now          %.0f connections, %.0f downloads, %.0f requests waiting for them\n",
            number_at(stats, "connections"), number_at(stats, "fills"), number_at(stats, "waiting"));
 }
@@ -135,7 +151,9 @@ static void print_load(const json_t *stats) {
 static void print_troubles(const json_t *stats) {
     static const struct {
         const char *key, *words;
-    } troubles[] = {{"write_failures", "writes to the cache have failed"},
+    } troubles[] = {{"broken_transfers", "responses broke off or timed out at their origins"},
+                    {"ca_refusals", "handshakes failed because the client does not trust the CA"},
+                    {"write_failures", "writes to the cache have failed"},
                     {"damaged", "damaged objects were removed"},
                     {"log_lines_dropped", "log lines were dropped"}};
     for (size_t i = 0; i < COUNT_OF(troubles); i++)
@@ -217,11 +235,17 @@ static void print_local_time(const char *iso) {
 }
 
 void report_event(const json_t *event) {
-    struct span user = text_at(event, "user"), reason = text_at(event, "reason");
+    struct span client = text_at(event, "client"), user = text_at(event, "user");
+    struct span reason = text_at(event, "reason");
     struct span error = text_at(json_object_get(event, "error"), "message");
     print_local_time(json_string_value(json_object_get(event, "time")));
-    print_column(user.length ? user : text_at(event, "client"), 15);
-    print_column(text_at(event, "cache"), 11);
+    if (span_equal(client, SPAN(NO_CLIENT))) {
+        print_column(SPAN("-"), 15);
+        print_column(SPAN("background"), 11);
+    } else {
+        print_column(user.length ? user : client, 15);
+        print_column(text_at(event, "cache"), 11);
+    }
     printf("%03.0f %10s %8.1f ms  ", number_at(event, "status"),
            SIZE_TEXT(number_at(event, "bytes")), number_at(event, "elapsed_ms"));
     print_column(text_at(event, "method"), 0);

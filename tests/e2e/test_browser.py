@@ -3,7 +3,7 @@
 import pytest
 from selenium.webdriver.common.keys import Keys
 
-from harness import Reply, cases, eventually, fresh, htpasswd
+from harness import Reply, cases, eventually, fresh, htpasswd, stale
 from harness.browser import Browser, login_flag
 
 MARKUP = "<img/src=x/onerror=document.title='run'><b>\"bold\"</b>&amp;+%3Ci%3E"
@@ -74,6 +74,42 @@ def test_the_overview_follows_the_traffic(browser, larder, origin):
     browser.lists("#hosts tr:first-child td", ["origin.test", "4", "75%", "2.9 MiB"])
     browser.shows("#reasons", "private The response said private.")
     assert not browser.texts(".empty")
+
+
+def test_the_saving_is_what_was_sent_less_what_was_fetched(browser, larder, origin, gate):
+    def drawn(kind):
+        return browser.execute_script(
+            f"return document.querySelector('#bandwidth-chart .area.{kind}').getBBox().height")
+
+    mib = 1 << 20
+    url = origin.serve(stale(bytes(mib), cache_control="max-age=100, stale-while-revalidate=500"),
+                       [gate, fresh(bytes(10 * mib))])
+    open_dashboard(browser, larder, "overview")
+    for _ in range(3):
+        larder.get(url)
+    browser.shows("#bandwidth-chart", "2 MiB of 3 MiB since the start")
+    eventually(lambda: drawn("hit"))
+
+    gate.open()
+    browser.shows("#bandwidth-chart", "−8 MiB since the start: more fetched than sent")
+    browser.shows("#bandwidth-chart .figure.error", "−")
+    browser.shows("#bandwidth-chart .scale", "±")
+    assert 0 < drawn("loss") <= 50
+    assert {"Sent\n3 MiB", "Fetched\n11 MiB"} <= set(browser.texts("#facts div"))
+    assert browser.texts(".hosts th")[-1] == "From cache"
+    assert browser.texts("#hosts td")[-1] == "2 MiB"
+
+
+def test_the_live_list_sets_a_background_fetch_apart(browser, larder, origin):
+    url = origin.serve(stale(cache_control="max-age=100, stale-while-revalidate=500"),
+                       fresh(bytes(2 << 20)))
+    open_dashboard(browser, larder, "requests")
+    for _ in range(2):
+        larder.get(url)
+    browser.lists("#request-rows .badge", ["miss", "hit", "background"])
+    browser.the("#outcome").send_keys("Background")
+    browser.lists("#request-rows .badge", ["background"])
+    assert browser.texts("#request-rows td")[4:6] == ["no client", "2 MiB"]
 
 
 def test_it_finds_and_purges_an_object_by_keyboard(browser, larder, origin):

@@ -3,8 +3,8 @@
 /**
  * @typedef {{host: string, requests: number, hits: number, bytes_from_cache: number}} Host
  * @typedef {Record<"uptime" | "requests" | "hits" | "misses" | "tunnels" | "denied" | "errors" |
- *   "bytes_sent" | "bytes_from_cache" | "objects" | "disk_bytes" | "capacity" | "evicted" |
- *   "write_failures" | "connections", number>} Counters
+ *   "bytes_sent" | "bytes_from_origins" | "bytes_saved" | "objects" | "disk_bytes" | "capacity" |
+ *   "evicted" | "write_failures" | "connections", number>} Counters
  * @typedef {Counters & {name: string, version: string, top_hosts: Host[],
  *   miss_reasons: Record<string, number>, reason_explanations: Record<string, string>,
  *   reactors: {busy_seconds: number}[]}} Stats

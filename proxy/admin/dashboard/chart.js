@@ -3,7 +3,8 @@
 import { element, find } from "./dom.js";
 
 /**
- * `value` is drawn as the cache's part of `total`. Either is NaN where nothing is known.
+ * `value` is drawn as the cache's part of `total`, or as a loss if it is below zero. Either is NaN
+ * where nothing is known.
  * @typedef {{time: number, value: number, total: number}} Point
  * @typedef {object} Style
  * @property {(value: number) => string} format
@@ -48,7 +49,7 @@ export class Chart {
   #summary = element("p", "soft");
   #scale = element("span", "scale");
   #cursor = shape("path", { class: "cursor" });
-  #layers = ["miss", "hit"].map((kind) =>
+  #layers = ["loss", "miss", "hit"].map((kind) =>
     [shape("path", { class: `area ${kind}` }), shape("path", { class: `line ${kind}` })]);
 
   /**
@@ -82,18 +83,25 @@ export class Chart {
    */
   show(points, summary) {
     this.#points = points;
-    const top = this.#style.ceiling(Math.max(0, ...points.map(({ total }) => total || 0)));
-    /** @type {(key: "value" | "total") => number[][]} */
-    const lineOf = (key) => points.map((each) => [SPAN + each.time, 100 - 100 * each[key] / top]);
-    const [total, value] = [lineOf("total"), lineOf("value")].map(runsOf);
-    const floor = value.map((run) => run.map(([x]) => [x, 100]));
-    [[total, value], [value, floor]].forEach(([upper, lower], layer) => {
+    const top = this.#style.ceiling(
+      Math.max(0, ...points.map(({ value, total }) => Math.max(total, -value) || 0)));
+    // With a loss to show, zero moves up to the middle line of the grid.
+    const hasLoss = points.some(({ value }) => value < 0);
+    const zero = hasLoss ? 50 : 100;
+    /** @type {(height: (point: Point) => number) => number[][][]} */
+    const runs = (height) =>
+      runsOf(points.map((each) => [SPAN + each.time, zero - zero * height(each) / top]));
+    const total = runs((each) => each.total);
+    const gain = runs(({ value }) => Math.max(value, 0));
+    const loss = hasLoss ? runs(({ value }) => Math.min(value, 0)) : [];
+    const floor = gain.map((run) => run.map(([x]) => [x, zero]));
+    [[loss, floor], [total, gain], [gain, floor]].forEach(([edge, base], layer) => {
       const [area, line] = this.#layers[layer];
-      area.setAttribute("d", upper.map((run, index) =>
-        `M${[...run, ...[...lower[index] ?? []].reverse()].join(" ")}Z`).join(""));
-      line.setAttribute("d", upper.map((run) => `M${run.join(" ")}`).join(""));
+      area.setAttribute("d", edge.map((run, index) =>
+        `M${[...run, ...[...base[index] ?? []].reverse()].join(" ")}Z`).join(""));
+      line.setAttribute("d", edge.map((run) => `M${run.join(" ")}`).join(""));
     });
-    this.#scale.textContent = this.#style.format(top);
+    this.#scale.textContent = `${hasLoss ? "±" : ""}${this.#style.format(top)}`;
     this.#summary.textContent = summary;
     this.#showFigure();
   }
@@ -104,6 +112,7 @@ export class Chart {
     const point = pointed ?? this.#points.at(-1);
     const isKnown = point && !Number.isNaN(point.total);
     this.#figure.textContent = isKnown ? this.#style.read(point) : "–";
+    this.#figure.classList.toggle("error", point !== undefined && point.value < 0);
     this.#moment.textContent = pointed?.time ? `${Math.round(-pointed.time)} s ago` : "now";
     this.#cursor.setAttribute("d", pointed ? `M${SPAN + pointed.time} 0V100` : "");
   }

@@ -25,8 +25,10 @@ export function percent(share) {
 /**
  * In powers of 1024, as the settings are.
  * @param {number} value
+ * @returns {string}
  */
 export function bytes(value) {
+  if (value < 0) return `−${bytes(-value)}`;
   const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
   let power = 0;
   for (; value >= 1000 && power < units.length - 1; power++) value /= 1024;

@@ -78,8 +78,9 @@ function showCharts(stats) {
     series(hits, lookups).map(({ time, value, total }) =>
       ({ time, value: value / total, total: value / total })),
     lookups(stats) ? `${percent(stats.hits / lookups(stats))} since the start` : "No lookups yet");
-  bandwidthChart.show(series((of) => of.bytes_from_cache, (of) => of.bytes_sent),
-    `${bytes(stats.bytes_from_cache)} of ${bytes(stats.bytes_sent)} since the start`);
+  bandwidthChart.show(series((of) => of.bytes_saved, (of) => of.bytes_sent), stats.bytes_saved < 0
+    ? `${bytes(stats.bytes_saved)} since the start: more fetched than sent`
+    : `${bytes(stats.bytes_saved)} of ${bytes(stats.bytes_sent)} since the start`);
 }
 
 /** @param {Record<string, number>} shares Of the whole width, by class. */
@@ -101,6 +102,7 @@ function showUse(stats) {
   /** @type {[string, string][]} */
   const facts = [
     ["Objects", count(stats.objects)], ["Evicted", count(stats.evicted)],
+    ["Sent", bytes(stats.bytes_sent)], ["Fetched", bytes(stats.bytes_from_origins)],
     ["Connections", count(stats.connections)], ["Tunnels", count(stats.tunnels)],
     ["Denied", count(stats.denied)], ["Errors", count(stats.errors)], ["Load", percent(busy)],
   ];
@@ -121,9 +123,9 @@ function row(subject, ...figures) {
 function showHosts(stats) {
   const hosts = stats.top_hosts.slice(0, HOST_LIMIT);
   const most = Math.max(...hosts.map(({ requests }) => requests));
-  refresh("hosts", hosts.map(({ host, requests, hits, bytes_from_cache: saved }) => row(
+  refresh("hosts", hosts.map(({ host, requests, hits, bytes_from_cache: fromCache }) => row(
     [element("p", "name", host), meter({ hit: hits / most, miss: (requests - hits) / most })],
-    count(requests), percent(hits / requests), bytes(saved))));
+    count(requests), percent(hits / requests), bytes(fromCache))));
 }
 
 /** @param {Stats} stats */

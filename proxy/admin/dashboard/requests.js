@@ -11,6 +11,7 @@ import { browse } from "./objects.js";
 const KEPT = 2000; // for the filter to search
 const SHOWN = 200;
 const REDRAW_DELAY = 250;
+const NO_CLIENT = "0.0.0.0"; // in the event of a background fetch
 
 const rows = find("request-rows", HTMLElement);
 const filter = find("filter", HTMLInputElement);
@@ -28,7 +29,16 @@ let arrivedSincePause = 0;
 let redrawTimer = 0;
 
 /** @param {api.FinishedRequest} request */
-const outcomeOf = ({ cache, error }) => (error && cache !== "denied" ? "error" : cache);
+function outcomeOf({ client, cache, error }) {
+  if (client === NO_CLIENT) return "background";
+  return error && cache !== "denied" ? "error" : cache;
+}
+
+/** @param {api.FinishedRequest} request */
+function whoAsked({ client, user }) {
+  if (client === NO_CLIENT) return "no client";
+  return user ? `${user} at ${client}` : client;
+}
 
 /** @param {api.FinishedRequest} request */
 function makeRow(request) {
@@ -42,7 +52,7 @@ function makeRow(request) {
     element("p", "target", element("span", "soft", request.method ?? ""), " ", target));
   if (request.error) subject.append(element("p", "error", request.error.message));
   const kind = outcomeOf(request);
-  const who = request.user ? `${request.user} at ${request.client}` : request.client;
+  const who = whoAsked(request);
   return element("tr", "",
     element("td", "soft", clock.format(new Date(request.time))),
     element("td", "", element("span", `badge ${kind}`, kind), " ",
@@ -61,8 +71,9 @@ function makeRow(request) {
 function matches(entry, words) {
   if (outcome.value && outcomeOf(entry.request) !== outcome.value) return false;
   const { method, url, client, user, status, cache, reason, error } = entry.request;
+  const kind = client === NO_CLIENT ? "background" : cache;
   return words.every((word) => (entry.text ??=
-    [method, url, client, user, status, cache, reason, error?.message].join(" ").toLowerCase())
+    [method, url, client, user, status, kind, reason, error?.message].join(" ").toLowerCase())
     .includes(word));
 }
 
