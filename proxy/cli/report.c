@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "core/escape.h"
 #include "core/macros.h"
 #include "core/span.h"
 
@@ -29,10 +30,14 @@ static struct span text_at(const json_t *object, const char *key) {
     return text_of(json_object_get(object, key));
 }
 
+static bool is_unprintable(uint8_t byte) {
+    return byte < ' ' || byte > '~';
+}
+
 static void print_text(struct span text) {
     for (size_t i = 0; i < text.length; i++) {
         unsigned char byte = (unsigned char)text.data[i];
-        if (byte < ' ' || byte > '~')
+        if (is_unprintable(byte))
             printf("%%%02X", byte);
         else
             putchar(byte);
@@ -262,12 +267,35 @@ void report_object_heading(void) {
     printf("%6s %10s %8s %10s  %s\n", "STATUS", "SIZE", "AGE", "FRESH FOR", "URL");
 }
 
+static void print_for_shell(struct span text) {
+    printf("$'");
+    for (size_t i = 0; i < text.length; i++) {
+        uint8_t byte = (uint8_t)text.data[i];
+        if (is_unprintable(byte) || byte == '\'' || byte == '\\')
+            printf("\\x%02x", byte);
+        else
+            putchar(byte);
+    }
+    putchar('\'');
+}
+
+/* With %XX for a raw byte, the URL would name another object when it is pasted into a purge. */
+static void print_object_url(const json_t *object) {
+    struct buffer url = {0};
+    unescape_percent(&url, text_at(object, "url_parameter"));
+    if (!url.failed && span_any(buffer_span(&url), is_unprintable))
+        print_for_shell(buffer_span(&url));
+    else
+        print_text(text_at(object, "url"));
+    buffer_free(&url);
+}
+
 void report_object(const json_t *object) {
     double age = number_at(object, "age"), left = number_at(object, "lifetime") - age;
     printf("%6.0f %10s %8s %10s  ", number_at(object, "status"),
            SIZE_TEXT(number_at(object, "bytes")), TIME_TEXT(age),
            flag_at(object, "fresh") ? TIME_TEXT(left) : "stale");
-    print_text(text_at(object, "url"));
+    print_object_url(object);
     putchar('\n');
 }
 

@@ -1,5 +1,8 @@
 """The admin port: its guards, its figures and its listings."""
 
+import os
+import subprocess
+
 import pytest
 
 from harness import Reply, cases, fresh
@@ -135,6 +138,23 @@ def test_url_parameter_names_each_listed_object_and_no_other(larder, origin):
         assert larder.admin("/api/purge" + query, "POST").json["purged"] == 1
         assert [each["url_parameter"] for each in larder.api("objects")["objects"]] == [
             each["url_parameter"] for each in listed[place + 1:]]
+
+
+def test_a_listed_url_that_is_pasted_into_a_shell_purges_that_object(larder, origin):
+    paths = ["/\xe9", "/%E9", "/\xc3\xa9", "/%C3%A9", "/\xe9a'\\n$HOME%41"]
+    for path in paths:
+        larder.get(origin.serve(fresh(), path=path))
+    larder.settle(objects=len(paths))
+
+    def listed():
+        return [line.split()[-1] for line in larder.cli("list").stdout.splitlines()[1:]]
+
+    words = listed()
+    assert len(set(words)) == len(paths)
+    for place, word in enumerate(words):
+        url = subprocess.check_output(["bash", "-c", f"printf %s {word}"])
+        assert larder.cli("purge", os.fsdecode(url)).stdout.startswith("Purged 1 object,")
+        assert listed() == words[place + 1:]
 
 
 @pytest.mark.parametrize("method, target, complaint", [
