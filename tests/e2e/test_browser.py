@@ -112,6 +112,15 @@ def test_the_live_list_sets_a_background_fetch_apart(browser, larder, origin):
     assert browser.texts("#request-rows td")[4:6] == ["no client", "2 MiB"]
 
 
+def test_the_live_list_says_when_a_background_fetch_was_given_up(browser, start, origin, gate):
+    larder = start(unattended_fill_timeout="100ms")
+    open_dashboard(browser, larder, "requests")
+    client = larder.ask(origin.serve(fresh(bytes(1 << 20)).interrupted(gate, 1000)))
+    client.head()
+    client.reset()
+    browser.shows("#request-rows tr:has(.background)", "abandoned before its end")
+
+
 def test_it_finds_and_purges_an_object_by_keyboard(browser, larder, origin):
     doomed = origin.serve(fresh(vary="Accept"), path="/pool/doomed.deb")
     kept = origin.serve(fresh(), path="/pool/kept.deb")

@@ -160,11 +160,12 @@ def test_bytes_from_origins_is_what_they_sent(network, kinds):
            "Sent         2.0 MiB to clients, of which 1.0 MiB from the cache",
            "Fetched      4.0 MiB from origins",
            "Saved        -2.0 MiB (-100.0% of what was sent): more was fetched than sent"]))
-def test_the_api_the_metrics_and_the_command_show_one_saving(larder, origin, hits, replacement,
-                                                             lines):
+def test_the_api_the_metrics_and_the_command_show_one_saving(larder, origin, gate, hits,
+                                                             replacement, lines):
     first = stale(bytes(MIB), cache_control=BEHIND)
-    url = origin.serve(first, replacement)
+    url = origin.serve(first, [gate, replacement])
     sent = sum(len(larder.ask(url, connection="close").read_to_end()) for _ in range(1 + hits))
+    gate.open()
     fetched = sum(len(reply.head + reply.body) for reply in (first, replacement))
     larder.settle(bytes_sent=sent, bytes_from_origins=fetched, bytes_saved=sent - fetched)
     assert {f"larder_bytes_sent_total {sent}", f"larder_bytes_from_origins_total {fetched}",

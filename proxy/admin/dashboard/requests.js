@@ -52,6 +52,9 @@ function makeRow(request) {
     element("p", "target", element("span", "soft", request.method ?? ""), " ", target));
   if (request.error) subject.append(element("p", "error", request.error.message));
   const kind = outcomeOf(request);
+  if (kind === "background" && request.reason === "abandoned") {
+    subject.append(element("p", "error", "It was abandoned before its end, and is not stored."));
+  }
   const who = whoAsked(request);
   return element("tr", "",
     element("td", "soft", clock.format(new Date(request.time))),
