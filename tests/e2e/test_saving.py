@@ -185,7 +185,7 @@ def test_the_command_claims_no_more_than_it_knows(origin, tmp_path, figures, lin
     assert done.returncode == 0 and re.findall(r"^Saved +(.*)", done.stdout, re.M) == lines
 
 
-def test_the_command_shows_what_is_not_a_request_and_what_went_wrong(network, ca):
+def test_the_command_shows_what_is_not_a_request_and_what_broke_off(network):
     larder = network.larder
     for _ in range(3):
         larder.get("/healthz")
@@ -193,13 +193,17 @@ def test_the_command_shows_what_is_not_a_request_and_what_went_wrong(network, ca
     background_revalidations(network)
     cut(network)
     larder.settle(intercepted=1, local_requests=4, background_fetches=2, broken_transfers=2)
-    assert ("Also         1 intercepted connections, 4 local requests, 2 background fetches\n"
-            in larder.cli("stats").stdout)
+    assert re.findall(r"^(?:Also|Warning) +(.*)", larder.cli("stats").stdout, re.M) == [
+        "1 intercepted connections, 4 local requests, 2 background fetches",
+        "2 responses broke off or timed out at their origins"]
+
+
+def test_the_command_warns_of_clients_that_refuse_the_ca(network, ca):
+    larder = network.larder
     with pytest.raises(ssl.SSLCertVerificationError):
         inside(larder, network.secure.port, context=trusting(ca.certificate.read_text()))
     larder.settle(ca_refusals=1)
     assert re.findall(r"^Warning +(.*)", larder.cli("stats").stdout, re.M) == [
-        "2 responses broke off or timed out at their origins",
         "1 handshakes failed because the client does not trust the CA"]
 
 
