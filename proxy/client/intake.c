@@ -63,6 +63,8 @@ static bool names_no_origin(const struct http_head *head) {
 /* The target overrides Host, but an invalid one is refused all the same (RFC 9112, 3.2). */
 static bool has_valid_host(const struct request *request) {
     struct span host = http_value(request->head, HTTP_HOST);
+    while (request->url.had_userinfo && span_has(host, '@')) /* Python repeats them here */
+        span_cut(&host, '@');
     if (!host.length || span_equal(host, request->url.authority))
         return true;
     struct url_room room;
@@ -110,10 +112,12 @@ static enum step answer_as_last_hop(struct request *request) {
     errand->status = 200;
     if (head->method == HTTP_TRACE) {
         errand->content_type = "message/http";
-        buffer_printf(&errand->body, "TRACE %.*s HTTP/1.%d\r\n", SPAN_ARGS(head->target),
+        buffer_printf(&errand->body, "TRACE %.*s HTTP/1.%d\r\n",
+                      SPAN_ARGS(request->url.had_userinfo ? request->url.text : head->target),
                       !head->is_1_0);
         http_write_fields(&errand->body, head,
-                          ~(HTTP_BIT(HTTP_AUTHORIZATION) | HTTP_BIT(HTTP_COOKIE)));
+                          ~(HTTP_BIT(HTTP_AUTHORIZATION) | HTTP_BIT(HTTP_COOKIE) |
+                            (request->url.had_userinfo ? HTTP_BIT(HTTP_HOST) : 0)));
         buffer_add(&errand->body, SPAN("\r\n"));
     }
     return request_enter(request, REQUEST_ERRAND);

@@ -127,7 +127,8 @@ static enum step shake_hands(struct request *request, struct interception *inter
     case TLS_HELLO_MISNAMED:
         return give_up(request, CAUSE_MISDIRECTED, "its TLS server name is another");
     case TLS_HELLO_FAILED:
-        return give_up(request, CAUSE_CLIENT_TLS_FAILED, tls_hello_problem(&interception->hello));
+        tls_hello_explain(&interception->hello, &request->failure);
+        return request_enter(request, REQUEST_FAIL);
     case TLS_HELLO_DONE:
         break;
     }

@@ -137,14 +137,16 @@ void tls_hello_withdraw(struct tls_hello *hello, struct buffer *input) {
     tls_session_withdraw(hello->stream->session, input);
 }
 
-const char *tls_hello_problem(const struct tls_hello *hello) {
+void tls_hello_explain(const struct tls_hello *hello, struct failure *failure) {
     const struct tls_session *session = hello->stream->session;
     switch (ERR_GET_REASON(session->error)) {
     case SSL_R_TLSV1_ALERT_UNKNOWN_CA:
+    case SSL_R_TLSV1_ALERT_DECRYPT_ERROR: /* it trusts another CA of the same name */
     case SSL_R_SSLV3_ALERT_BAD_CERTIFICATE:
     case SSL_R_SSLV3_ALERT_CERTIFICATE_UNKNOWN:
-        return "it does not trust Larder's CA";
+        failure_describe(failure, CAUSE_CA_REFUSED, "it does not trust Larder's CA");
+        break;
     default:
-        return tls_session_problem(session);
+        failure_describe(failure, CAUSE_CLIENT_TLS_FAILED, "%s", tls_session_problem(session));
     }
 }

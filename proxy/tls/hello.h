@@ -8,6 +8,7 @@
 
 #include "core/buffer.h"
 #include "core/stream.h"
+#include "proxy/wire/failure.h"
 
 struct tls_authority;
 
@@ -39,7 +40,7 @@ enum tls_hello_news tls_hello_advance(struct tls_hello *hello);
 /* Unless a leaf has been asked for: makes the stream plain again, and puts all it has read in
  * `input`. */
 void tls_hello_withdraw(struct tls_hello *hello, struct buffer *input);
-/* After TLS_HELLO_FAILED, as a phrase. */
-const char *tls_hello_problem(const struct tls_hello *hello);
+/* After TLS_HELLO_FAILED. */
+void tls_hello_explain(const struct tls_hello *hello, struct failure *failure);
 
 #endif

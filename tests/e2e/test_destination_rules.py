@@ -43,9 +43,11 @@ def test_no_spelling_of_a_name_gets_around_a_rule(start, origin, dns):
     larder = start(deny_hosts="*.ADS.test.", allow_hosts=".test", connect_ports=origin.port)
     for host in "ads.test", "ADS.Test", "ads.test.", "a.b.ads.test", "127.0.0.9":
         assert {each.status for each in by_every_way(larder, origin, host)} == {403}, host
-    for host in ("ads.test..", "ads..test", "%61ds.test", "ads.test%00.test", "bads.test@ads.test",
+    for host in ("ads.test..", "ads..test", "%61ds.test", "ads.test%00.test",
                  "ads.test\\.bads.test", "ads\xe3\x80\x82test", "[ads.test]", "[::1%25lo]"):
         assert {each.status for each in by_every_way(larder, origin, host)} == {400}, host
+    assert larder.get(origin.url(host="bads.test@ads.test")).status == 403
+    assert larder.get(f"bads.test@ads.test:{origin.port}", "CONNECT").status == 400
     assert not dns.questions and not origin.connections
     origin.serve(Reply(), path="/")
     assert larder.get(origin.url(host="bads.test"), host="ads.test").status == 200

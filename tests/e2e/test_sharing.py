@@ -63,8 +63,9 @@ def test_fields_that_only_look_like_tokens_get_hits(larder, origin):
 
 def test_a_password_in_the_url_is_a_credential(larder, origin):
     url = origin.serve(fresh(b"first"), fresh(b"second"))
-    first = larder.get(url.replace("//", "//ann:secret@"), host=origin.authority)
+    first = larder.get(url.replace("//", "//ann:secret@"))
     assert first.cache["detail"] == "authorization"
+    assert b"secret" not in origin.connections[0].received
     assert larder.get(url).text == "second"
 
 
