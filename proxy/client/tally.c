@@ -72,7 +72,7 @@ void tally_bytes(struct request *request) {
     struct counter *counts = request->desk->traffic.counts;
     uint64_t bytes = request->wire->sent - request->sent_counted;
     request->sent_counted += bytes;
-    if (request->kind != KIND_PROXIED)
+    if (request->kind != KIND_PROXIED || (request->provenance == FROM_LARDER && !request->tunnel))
         return;
     counter_add(&counts[TRAFFIC_BYTES_SENT], bytes);
     if (is_hit(request) || request->provenance == FROM_CACHE_CONFIRMED)

@@ -38,7 +38,7 @@
     X(SLOW_READERS, "slow_readers", "Responses whose clients stopped reading.")                    \
     X(PIPELINED, "pipelined", "Requests that waited behind another on their connection.")          \
     X(BYTES_SENT, "bytes_sent", "Bytes sent to clients, apart from Larder's own pages.")           \
-    X(BYTES_FROM_CACHE, "bytes_from_cache", "Bytes sent to clients that no origin had to send.")
+    X(BYTES_FROM_CACHE, "bytes_from_cache", "The part of bytes_sent that came from the cache.")
 
 enum traffic_counter {
 #define X(id, name, help) TRAFFIC_##id,

@@ -37,8 +37,9 @@ def test_an_intercepted_request_is_not_counted_with_its_connect(start, ca, secur
 def test_larders_own_pages_are_neither_requests_nor_a_saving(larder):
     for path in "/healthz", "/", "/proxy.pac":
         assert larder.get(path).status == 200
-    larder.log(3)
-    assert counted(larder, "local_requests", "requests", "bytes_sent") == [3, 0, 0]
+    assert larder.get("http://127.0.0.1:25/").status == 403
+    larder.log(4)
+    assert counted(larder, "local_requests", "requests", "bytes_sent") == [3, 1, 0]
 
 
 def test_a_revalidation_in_the_background_is_logged(start, origin):

@@ -16,7 +16,7 @@ whoever_accepts = pytest.mark.parametrize("threads", [1, 2])
 
 def assert_does_not_start(larder, words, **changes):
     done = run_larder(larder.folder, *larder.arguments(**changes))
-    assert done.returncode in (1, 2)
+    assert done.returncode == 1
     complaint, = [line for line in done.stderr.splitlines() if "listening on" not in line]
     assert words in complaint
 

@@ -83,7 +83,7 @@ def test_a_request_that_has_been_here_before_is_a_loop(larder, origin):
 def test_max_forwards_counts_down_and_stops_at_zero(larder, origin, method):
     url = origin.serve(Reply())
     last_hop = larder.get(url, method, max_forwards=0, cookie="a=secret", authorization="secret")
-    assert last_hop.status in (200, 204) and b"secret" not in last_hop.body
+    assert last_hop.status == 200 and b"secret" not in last_hop.body
     larder.get(url, method, max_forwards=3)
     larder.get(url, "GET", max_forwards=0)
     assert [request["Max-Forwards"] for request in origin.requests] == ["2", "0"]

@@ -186,15 +186,9 @@ def test_a_reset_does_not_end_a_body_that_a_close_would(larder, origin, gate):
     assert larder.get(url).body == b"hello"
 
 
-def test_a_padded_chunk_size_is_understood_or_visibly_cut_short(larder, origin, gate):
-    """Which of the two depends on the version of llhttp."""
-    url = origin.serve([fresh(chunked=True).head, gate, b"5  \r\nhello\r\n0\r\n\r\n"], fresh())
-    response = larder.ask(url).head()
-    gate.open()
-    try:
-        assert response.body == b"hello"
-    except Truncated:
-        assert larder.get(url).outcome == "uri-miss"
+def test_a_padded_chunk_size_is_understood(larder, origin):
+    url = origin.serve([fresh(chunked=True).head, b"5  \r\nhello\r\n0\r\n\r\n"])
+    assert larder.get(url).body == b"hello"
 
 
 def test_a_client_that_leaves_ends_a_transfer_that_is_only_its_own(larder, origin):

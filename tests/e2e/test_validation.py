@@ -43,7 +43,7 @@ def test_a_304_for_another_version_refreshes_nothing(larder, origin):
     url = origin.serve(stale(b"old"), fresh(status=304, etag='"two"'), fresh(b"new", etag='"two"'))
     larder.get(url)
     confused = larder.get(url)
-    assert confused.status != 304 and (confused.body, confused["ETag"]) != (b"old", '"two"')
+    assert (confused.status, confused.body, confused["ETag"]) == (200, b"new", '"two"')
     assert larder.get(url).body == b"new"
 
 

@@ -39,7 +39,7 @@ def fetch(client: Client, url: str) -> bool:
 def is_stored(client: Client, url: str) -> bool:
     """Asks without causing a fetch."""
     response = client.get(url, cache_control="only-if-cached")
-    assert response.status == 504 or response.body == body_of(url), f"wrong bytes for {url}"
+    assert response.status == 504 or (response.status, response.body) == (200, body_of(url)), url
     return response.status == 200
 
 
