@@ -4,8 +4,8 @@
 
 #include "http/head.h"
 
-#define SMALL_WINDOW (2 * SEGMENT_SIZE)
-#define SPOOL_BATCH (4 * SEGMENT_SIZE) /* the least that is worth a job, before the end */
+#define SMALL_WINDOW (2 * WINDOW_BUFFER_SIZE)
+#define SPOOL_BATCH (4 * WINDOW_BUFFER_SIZE) /* the least that is worth a job, before the end */
 #define DISK_PATIENCE (5 * SECOND)
 #define READER_PATIENCE (10 * SECOND)
 
@@ -79,8 +79,8 @@ static bool spool_has_work(const struct fill *fill) {
 /* These two are entered with the lock, and let go of it while they wait for the disk. */
 
 static void append_to_spool(struct fill *fill) {
-    struct iovec parts[WINDOW_SEGMENTS];
-    struct segment *held[WINDOW_SEGMENTS];
+    struct iovec parts[WINDOW_BUFFERS];
+    struct window_buffer *held[WINDOW_BUFFERS];
     int count = 0;
     uint64_t end = fill->spooled;
     for (; end < fill->state.received; count++) {
@@ -93,7 +93,7 @@ static void append_to_spool(struct fill *fill) {
         digest_check_add(fill->digest, (struct span){parts[i].iov_base, parts[i].iov_len});
     bool written = spool_append(fill->spool, parts, count);
     while (count)
-        segment_release(held[--count]);
+        window_buffer_release(held[--count]);
     lock(fill);
     if (written)
         fill->spooled = end;
@@ -241,7 +241,7 @@ static void cut_off_stragglers(struct fill *fill, int64_t now) {
         anyone_waits |= OWNER_OF(link, struct fill_reader, link)->is_waiting;
     LIST_EACH (link, &fill->readers) {
         struct fill_reader *reader = OWNER_OF(link, struct fill_reader, link);
-        if (anyone_waits && reader->offset < window_base(&fill->window) + SEGMENT_SIZE &&
+        if (anyone_waits && reader->offset < window_first_end(&fill->window) &&
             now - reader->moved_at >= READER_PATIENCE) {
             reader->is_cut_off = true;
             waker_wake(&reader->waker);
@@ -289,7 +289,7 @@ static void complete(struct fill *fill) {
     if (entry_body_is_file(&fill->state.entry) || fill->state.refusal)
         return;
     if (fill->state.received)
-        fill->state.small_body = window_hold(&fill->window, 0, &fill->small_segment);
+        fill->state.small_body = window_hold(&fill->window, 0, &fill->small_buffer);
     digest_check_add(fill->digest, fill->state.small_body);
     if (!digest_check_passes(fill->digest))
         refuse(fill, REASON_DIGEST);

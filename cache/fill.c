@@ -29,7 +29,7 @@ void fill_release(struct fill *fill) {
     if (!fill || --fill->references)
         return;
     fill->commons->count--;
-    segment_release(fill->small_segment);
+    window_buffer_release(fill->small_buffer);
     window_clear(&fill->window);
     spool_release(fill->spool);
     digest_check_free(fill->digest);
@@ -93,7 +93,7 @@ bool fill_join(struct fill *fill, struct fill_reader *reader, struct reactor *re
 }
 
 void fill_rest(struct fill_reader *reader) {
-    segment_release(reader->held);
+    window_buffer_release(reader->held);
     reader->held = NULL;
 }
 
@@ -115,7 +115,7 @@ void fill_leave(struct fill_reader *reader) {
 static void move_reader(struct fill *fill, struct fill_reader *reader, uint64_t offset) {
     if (offset == reader->offset)
         return;
-    uint64_t first_end = window_base(&fill->window) + SEGMENT_SIZE;
+    uint64_t first_end = window_first_end(&fill->window);
     if (fill->feeder_is_waiting && fill->spool_given_up && reader->offset < first_end &&
         offset >= first_end)
         wake_feeder(fill);

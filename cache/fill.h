@@ -84,7 +84,7 @@ struct fill {
     struct spool *spool;
     uint64_t spooled;
     bool spool_given_up, spool_is_busy;
-    struct segment *small_segment;
+    struct window_buffer *small_buffer;
     struct job job;
     struct store_change change;
 };
@@ -103,7 +103,7 @@ struct fill_state fill_doom(struct fill *fill);
 /* It lives in the request's memory. A zeroed one has not joined. */
 struct fill_reader {
     struct fill *fill;
-    struct segment *held;
+    struct window_buffer *held;
 
     struct waker waker; /* the rest is under the fill's lock */
     struct link link;

@@ -48,7 +48,7 @@ static void join(struct fill *fill, struct fill_reader *reader) {
     assert_true(fill_join(fill, reader, &main_seat.reactor, &main_seat.wake));
 }
 
-/* Each byte is its offset modulo a prime, so that a misplaced segment shows. */
+/* Each byte is its offset modulo a prime, so that a misplaced buffer shows. */
 static size_t feed_what_fits(struct fill *fill, int64_t now, size_t most, uint64_t size_limit) {
     static char bytes[WINDOW_SIZE];
     size_t room = feed_room(fill, now), count = MIN(room, most);
@@ -145,8 +145,8 @@ TEST(a_reader_that_holds_nobody_back_may_stall) {
     drop(fill);
 }
 
-TEST(a_window_that_was_emptied_in_mid_segment_can_carry_the_rest_alone) {
-    const size_t spooled = SEGMENT_SIZE + 1000, tight = FEED_MEMORY_LIMIT / 16;
+TEST(a_window_that_was_emptied_in_mid_buffer_can_carry_the_rest_alone) {
+    const size_t spooled = WINDOW_BUFFER_SIZE + 1000, tight = FEED_MEMORY_LIMIT / 16;
     struct fill *fill = streaming_fill();
     struct fill_reader quick, slow;
     join(fill, &quick);
@@ -159,11 +159,11 @@ TEST(a_window_that_was_emptied_in_mid_segment_can_carry_the_rest_alone) {
     uint64_t quick_offset = spooled, slow_offset = spooled;
     assert_int_equal(feed_what_fits(fill, now, WINDOW_SIZE, 0), WINDOW_SIZE - 1000);
     assert_int_equal(read_up_to(&quick, &quick_offset, NO_LIMIT), FILL_NOT_YET);
-    read_up_to(&slow, &slow_offset, 2 * SEGMENT_SIZE);
-    assert_int_equal(feed_what_fits(fill, now, WINDOW_SIZE, 0), SEGMENT_SIZE);
+    read_up_to(&slow, &slow_offset, 2 * WINDOW_BUFFER_SIZE);
+    assert_int_equal(feed_what_fits(fill, now, WINDOW_SIZE, 0), WINDOW_BUFFER_SIZE);
     assert_int_equal(read_up_to(&quick, &quick_offset, NO_LIMIT), FILL_NOT_YET);
     assert_int_equal(read_up_to(&slow, &slow_offset, NO_LIMIT), FILL_NOT_YET);
-    assert_int_equal(slow_offset, WINDOW_SIZE + 2 * SEGMENT_SIZE);
+    assert_int_equal(slow_offset, WINDOW_SIZE + 2 * WINDOW_BUFFER_SIZE);
     fill->commons->memory -= tight;
     fill_leave(&quick);
     fill_leave(&slow);
@@ -279,7 +279,7 @@ int main(void) {
         FEED_TEST(an_unstored_fill_moves_at_its_slowest_readers_pace),
         FEED_TEST(a_reader_is_cut_off_after_holding_others_back_for_ten_seconds),
         FEED_TEST(a_reader_that_holds_nobody_back_may_stall),
-        FEED_TEST(a_window_that_was_emptied_in_mid_segment_can_carry_the_rest_alone),
+        FEED_TEST(a_window_that_was_emptied_in_mid_buffer_can_carry_the_rest_alone),
         FEED_TEST(a_fill_is_not_worth_joining_after_a_minute_of_silence),
         FEED_TEST(a_slow_disk_holds_a_fill_up_for_five_seconds),
         FEED_TEST(a_claim_fails_if_a_fill_or_a_purge_has_passed_since_the_survey),
