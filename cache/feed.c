@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "cache/registry.h"
 #include "http/head.h"
 
 #define SMALL_WINDOW (2 * WINDOW_BUFFER_SIZE)
@@ -13,12 +14,12 @@ static void lock(struct fill *fill) {
     pthread_mutex_lock(&fill->lock);
 }
 
-/* Retiring takes a bucket's lock, so it waits until this one is free. */
+/* Leaving the registry takes a bucket's lock, so it waits until this one is free. */
 static void unlock(struct fill *fill) {
     enum reason refusal = fill->state.submitted ? REASON_NONE : fill->state.refusal;
     pthread_mutex_unlock(&fill->lock);
     if (refusal)
-        fill->commons->retire(fill->commons, fill, refusal);
+        registry_remove(fill, refusal);
 }
 
 static void refuse(struct fill *fill, enum reason reason) {
@@ -39,7 +40,7 @@ static void enter(struct fill *fill, enum fill_phase phase) {
 
 static void on_committed(struct store_change *change) {
     struct fill *fill = OWNER_OF(change, struct fill, change);
-    fill->commons->retire(fill->commons, fill, change->failed ? REASON_DISK : REASON_NONE);
+    registry_remove(fill, change->failed ? REASON_DISK : REASON_NONE);
     lock(fill);
     fill->state.committed = true;
     if (fill->spool)
@@ -48,7 +49,7 @@ static void on_committed(struct store_change *change) {
     fill_release(fill);
 }
 
-/* Under the lock, so that a purge either dooms it first or queues its removal behind it. */
+/* Under the lock, so that a purge either refuses it first or queues its removal behind it. */
 static void submit(struct fill *fill) {
     if (fill->state.refusal)
         return;

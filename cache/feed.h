@@ -10,7 +10,7 @@
 #define FEED_MEMORY_LIMIT (64 * MIB)
 
 /* The waker is woken when there is room again, the first reader has come or the last has left, or
- * the fill is doomed. */
+ * a purge has matched the fill. */
 void feed_attach(struct fill *fill, struct waker *feeder);
 /* Ends the feeding. A response that has not ended then fails for `reason`. */
 void feed_detach(struct fill *fill, enum reason reason);

@@ -57,7 +57,7 @@ static void wake_feeder(struct fill *fill) {
         waker_wake(fill->feeder);
 }
 
-struct fill_state fill_doom(struct fill *fill) {
+struct fill_state fill_refuse_as_purged(struct fill *fill) {
     pthread_mutex_lock(&fill->lock);
     struct fill_state before = fill->state;
     if (!before.refusal)

@@ -13,16 +13,11 @@
 #include "cache/window.h"
 #include "core/waker.h"
 
-struct fill;
-
-/* What all fills share. */
+/* What all fills share. It is part of the registry. */
 struct fill_commons {
     struct store *store;
     atomic_size_t count, memory;
     atomic_size_t refused; /* fills that there was no room for, in number or in memory */
-    /* Called, with no lock held and perhaps more than once, when lookups have no more use for a
-     * fill: it is committed, or it never will be. */
-    void (*retire)(struct fill_commons *commons, struct fill *fill, enum reason refusal);
 };
 
 enum fill_phase {
@@ -97,8 +92,9 @@ void fill_release(struct fill *fill);
 
 struct fill_state fill_inspect(struct fill *fill);
 bool fill_has_readers(struct fill *fill);
-/* Refuses it as purged, and returns what it was before. The caller retires it. */
-struct fill_state fill_doom(struct fill *fill);
+/* Keeps it from being stored or joined, and returns what it was before. The caller takes it out of
+ * the registry. */
+struct fill_state fill_refuse_as_purged(struct fill *fill);
 
 /* It lives in the request's memory. A zeroed one has not joined. */
 struct fill_reader {

@@ -1,7 +1,8 @@
 #include "cache/registry.h"
 
-#include "core/hash.h"
 #include <stdlib.h>
+
+#include "core/hash.h"
 
 #define BUCKET_COUNT 4096
 #define ORIGIN_SLOT_COUNT 65536
@@ -102,8 +103,8 @@ static void unlist(struct registry *registry, struct bucket *bucket, struct fill
     note_outcome(registry, bucket, fill, refusal);
 }
 
-static void retire(struct fill_commons *commons, struct fill *fill, enum reason refusal) {
-    struct registry *registry = OWNER_OF(commons, struct registry, commons);
+void registry_remove(struct fill *fill, enum reason refusal) {
+    struct registry *registry = OWNER_OF(fill->commons, struct registry, commons);
     struct bucket *bucket = lock_bucket(registry, fill->hash);
     bool listed = link_is_listed(&fill->link);
     if (listed)
@@ -119,7 +120,6 @@ struct registry *registry_new(struct store *store) {
         return NULL;
     memset(registry, 0, sizeof *registry);
     registry->commons.store = store;
-    registry->commons.retire = retire;
     pthread_rwlock_init(&registry->wide_lock, NULL);
     list_init(&registry->wide_bans);
     for (size_t i = 0; i < BUCKET_COUNT; i++) {
@@ -224,8 +224,8 @@ void registry_ban_all(struct registry *registry, uint64_t before) {
         ;
 }
 
-static void doom_in(struct registry *registry, struct bucket *bucket, const struct ban *ban,
-                    bool dry_run, struct doomed *doomed) {
+static void purge_bucket(struct registry *registry, struct bucket *bucket, const struct ban *ban,
+                         bool dry_run, struct doomed *doomed) {
     pthread_mutex_lock(&bucket->lock);
     sign_of(registry, bucket)->generation += !dry_run;
     LIST_EACH (link, &bucket->fills) {
@@ -233,7 +233,7 @@ static void doom_in(struct registry *registry, struct bucket *bucket, const stru
         if (!selector_matches(&ban->selector, fill->url) ||
             (ban->spares_later_fills && fill->serial >= ban->before))
             continue;
-        struct fill_state state = dry_run ? fill_inspect(fill) : fill_doom(fill);
+        struct fill_state state = dry_run ? fill_inspect(fill) : fill_refuse_as_purged(fill);
         doomed->some_submitted |= state.submitted;
         if (state.submitted || state.refusal)
             continue;
@@ -252,10 +252,10 @@ static void doom_in(struct registry *registry, struct bucket *bucket, const stru
 struct doomed registry_doom(struct registry *registry, const struct ban *ban, bool dry_run) {
     struct doomed doomed = {0};
     if (ban->selector.kind == SELECT_URL)
-        doom_in(registry, bucket_for(registry, ban->hash), ban, dry_run, &doomed);
+        purge_bucket(registry, bucket_for(registry, ban->hash), ban, dry_run, &doomed);
     else
         for (size_t i = 0; i < BUCKET_COUNT; i++)
-            doom_in(registry, &registry->buckets[i], ban, dry_run, &doomed);
+            purge_bucket(registry, &registry->buckets[i], ban, dry_run, &doomed);
     return doomed;
 }
 

@@ -29,12 +29,15 @@ struct survey registry_survey(struct registry *registry, const struct store_key 
 /* Lists and holds a pending fill. False if, since the survey, a fill of the URL may have come or
  * gone, or a purge passed. With no survey it always succeeds. */
 bool registry_add(struct registry *registry, struct fill *fill, const struct survey *survey);
+/* Unlists a fill that lookups have no more use for: it is committed, or for `refusal` it never will
+ * be. The caller holds a reference and no lock. Harmless on a fill that is not listed. */
+void registry_remove(struct fill *fill, enum reason refusal);
 
 struct ban {
     struct selector selector;
     uint64_t hash; /* with SELECT_URL: of the URL's key */
     uint64_t before;
-    bool spares_later_fills; /* when it dooms: those whose serial is not below `before` */
+    bool spares_later_fills; /* in registry_doom: those whose serial is not below `before` */
     struct link link;
 };
 
@@ -48,7 +51,7 @@ struct doomed {
     bool some_submitted;
 };
 
-/* Dooms the fills that the ban matches, or only counts them. */
+/* Keeps each fill that the ban matches from being stored or joined, or only counts them. */
 struct doomed registry_doom(struct registry *registry, const struct ban *ban, bool dry_run);
 
 void registry_mark(struct registry *registry, uint64_t hash, enum reason refusal);
