@@ -70,9 +70,7 @@ static bool may_be_stored(struct cache_handle *handle, const struct store_key *k
     struct store_query query = {.key = key, .select = select_no_variant};
     struct entry entry;
     struct span body;
-    enum store_answer answer = store_find(handle->reader, &query, &entry, &body);
-    store_finish(handle->reader);
-    return answer != STORE_ABSENT;
+    return store_find(handle->reader, &query, &entry, &body) != STORE_ABSENT;
 }
 
 /* Most such URLs were never stored, and those cost the writer nothing. */

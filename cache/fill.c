@@ -77,12 +77,24 @@ void fill_wake_readers(struct fill *fill, bool all) {
     }
 }
 
+static void release_held(struct fill_reader *reader) {
+    window_buffer_release(reader->held);
+    reader->held = NULL;
+}
+
+/* A reader whose client has stalled must not keep a buffer that the window has let go of. */
+static void release_after_pass(struct task *task) {
+    release_held(OWNER_OF(task, struct fill_reader, release));
+}
+
 bool fill_join(struct fill *fill, struct fill_reader *reader, struct reactor *reactor,
                struct task *wake) {
     pthread_mutex_lock(&fill->lock);
     bool admitted = !fill->state.refusal;
     if (admitted) {
-        *reader = (struct fill_reader){.fill = fill_hold(fill), .moved_at = reactor_now(reactor)};
+        *reader = (struct fill_reader){.fill = fill_hold(fill),
+                                       .release.run = release_after_pass,
+                                       .moved_at = reactor_now(reactor)};
         waker_init(&reader->waker, reactor, wake);
         if (list_is_empty(&fill->readers))
             wake_feeder(fill);
@@ -90,11 +102,6 @@ bool fill_join(struct fill *fill, struct fill_reader *reader, struct reactor *re
     }
     pthread_mutex_unlock(&fill->lock);
     return admitted;
-}
-
-void fill_rest(struct fill_reader *reader) {
-    window_buffer_release(reader->held);
-    reader->held = NULL;
 }
 
 void fill_leave(struct fill_reader *reader) {
@@ -107,7 +114,8 @@ void fill_leave(struct fill_reader *reader) {
         wake_feeder(fill);
     pthread_mutex_unlock(&fill->lock);
     waker_withdraw(&reader->waker);
-    fill_rest(reader);
+    task_cancel(&reader->release);
+    release_held(reader);
     reader->fill = NULL;
     fill_release(fill);
 }
@@ -140,7 +148,7 @@ static enum fill_find locate(const struct fill *fill, const struct fill_reader *
 enum fill_find fill_read(struct fill_reader *reader, uint64_t offset, struct span *bytes,
                          uint64_t *spooled) {
     struct fill *fill = reader->fill;
-    fill_rest(reader);
+    release_held(reader);
     pthread_mutex_lock(&fill->lock);
     move_reader(fill, reader, offset);
     enum fill_find found = locate(fill, reader);
@@ -149,5 +157,7 @@ enum fill_find fill_read(struct fill_reader *reader, uint64_t offset, struct spa
     reader->is_waiting = found == FILL_NOT_YET;
     *spooled = fill->spooled;
     pthread_mutex_unlock(&fill->lock);
+    if (reader->held)
+        reactor_defer(reader->waker.reactor, &reader->release);
     return found;
 }

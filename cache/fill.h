@@ -99,7 +99,8 @@ struct fill_state fill_refuse_as_purged(struct fill *fill);
 /* It lives in the request's memory. A zeroed one has not joined. */
 struct fill_reader {
     struct fill *fill;
-    struct window_buffer *held;
+    struct window_buffer *held; /* has the bytes that were last found */
+    struct task release;        /* lets go of it at the end of the reactor's pass */
 
     struct waker waker; /* the rest is under the fill's lock */
     struct link link;
@@ -124,12 +125,10 @@ enum fill_find {
 };
 
 /* Finds the body from `offset`, which must not go backwards while the fill grows. In memory, it is
- * *bytes, valid until the next call or fill_rest. In the spool, which is then fill->spool, it runs
- * to *spooled. */
+ * *bytes, valid until the next call or the return to the loop. In the spool, which is then
+ * fill->spool, it runs to *spooled. */
 enum fill_find fill_read(struct fill_reader *reader, uint64_t offset, struct span *bytes,
                          uint64_t *spooled);
-/* Lets go of the last bytes found, so that a reader that stalls holds no memory. */
-void fill_rest(struct fill_reader *reader);
 
 /* For cache/feed.c, under the lock. */
 void fill_wake_readers(struct fill *fill, bool all);

@@ -288,8 +288,6 @@ static bool make_attempt(struct attempt *attempt, enum origin_state origin) {
         registry_survey(attempt->handle->cache->registry, attempt->key, consider_fill, attempt);
     attempt->outcome = LOOKUP_WAIT;
     bool decided = !find_best(attempt) || decide(attempt, origin);
-    if (!attempt->lookup->source.is_in_map)
-        store_finish(attempt->handle->reader);
     fill_release(attempt->complete.fill);
     fill_release(attempt->streaming.fill);
     for (size_t i = 0; i < attempt->pending_count; i++)

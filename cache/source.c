@@ -2,10 +2,21 @@
 
 #include <stdlib.h>
 
+static void copy_out_of_map(struct store_borrower *borrower) {
+    struct source *source = OWNER_OF(borrower, struct source, borrower);
+    source->copy = entry_copy(&source->entry, source->small_body);
+    source->is_lost = !source->copy;
+    source->entry = source->copy ? source->copy->entry : (struct entry){0};
+    source->small_body = source->copy ? source->copy->body : SPAN("");
+    source->is_in_map = false;
+}
+
 void source_open_stored(struct source *source, const struct entry *entry, struct span small_body) {
     source->entry = *entry;
     source->small_body = small_body;
     source->is_in_map = true;
+    source->borrower.copy_out = copy_out_of_map;
+    store_borrow(source->handle->reader, &source->borrower);
 }
 
 void source_open_fill(struct source *source, const struct fill_state *state) {
@@ -17,25 +28,13 @@ void source_open_fill(struct source *source, const struct fill_state *state) {
 
 void source_close(struct source *source) {
     if (source->is_in_map)
-        store_finish(source->handle->reader);
+        store_cancel_borrow(source->handle->reader);
     if (source->cursor.file)
         body_close(&source->cursor);
     fill_leave(&source->reader);
     free(source->copy);
     source->copy = NULL;
     source->is_in_map = source->is_in_fill = source->is_growing = source->is_lost = false;
-}
-
-void source_pause(struct source *source) {
-    fill_rest(&source->reader);
-    if (!source->is_in_map)
-        return;
-    source->copy = entry_copy(&source->entry, source->small_body);
-    source->is_lost = !source->copy;
-    source->entry = source->copy ? source->copy->entry : (struct entry){0};
-    source->small_body = source->copy ? source->copy->body : SPAN("");
-    source->is_in_map = false;
-    store_finish(source->handle->reader);
 }
 
 static struct piece read_file(struct source *source, uint64_t offset, uint64_t end) {

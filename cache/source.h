@@ -1,4 +1,8 @@
-/* A cached response as one request reads it, wherever it is: in the map, in a file or in a fill. */
+/* A cached response as one request reads it, wherever it is: in the map, in a file or in a fill.
+ * For the request's reactor.
+ *
+ * An open source may be kept across any wait. An entry in the map is copied when the store needs
+ * its pages back, so read `entry` and `small_body` afresh after a wait or another lookup. */
 #ifndef CACHE_SOURCE_H
 #define CACHE_SOURCE_H
 
@@ -15,7 +19,8 @@ struct source {
     bool is_in_map;  /* the two above point into LMDB's map */
     bool is_in_fill; /* the body is read through `reader` */
     bool is_growing; /* and then only forwards */
-    bool is_lost;
+    bool is_lost;    /* there was no memory for the copy */
+    struct store_borrower borrower;
     struct entry_copy *copy;
     struct fill_reader reader;
     struct body_cursor cursor;
@@ -27,9 +32,6 @@ void source_open_stored(struct source *source, const struct entry *entry, struct
 void source_open_fill(struct source *source, const struct fill_state *state);
 void source_close(struct source *source);
 
-/* Due before control returns to the loop, and before the store is asked anything else. */
-void source_pause(struct source *source);
-
 enum piece_kind {
     PIECE_BYTES,
     PIECE_FILE,
@@ -38,7 +40,7 @@ enum piece_kind {
     PIECE_LOST, /* the rest of the body cannot be had */
 };
 
-/* Valid until the next call on the source. */
+/* Valid until the next call on the source, the next lookup, or the return to the loop. */
 struct piece {
     enum piece_kind kind;
     const char *bytes;

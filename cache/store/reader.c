@@ -20,10 +20,18 @@ static bool open_cursor(struct store_reader *reader) {
     return !error;
 }
 
+static void recall_loan(struct store_reader *reader) {
+    struct store_borrower *borrower = reader->borrower;
+    if (!borrower)
+        return;
+    reader->borrower = NULL;
+    borrower->copy_out(borrower);
+}
+
 /* An open transaction keeps the writer from using freed pages again. */
 static void end_snapshot(struct task *task) {
     struct store_reader *reader = OWNER_OF(task, struct store_reader, end_snapshot);
-    assert(!reader->reading);
+    recall_loan(reader);
     if (reader->has_snapshot)
         mdb_txn_reset(reader->txn);
     reader->has_snapshot = false;
@@ -59,6 +67,7 @@ struct store_reader *store_reader_new(struct store *store, struct reactor *react
 void store_reader_free(struct store_reader *reader) {
     if (!reader)
         return;
+    recall_loan(reader);
     task_cancel(&reader->end_snapshot);
     body_files_free(&reader->files);
     if (reader->entries)
@@ -152,15 +161,14 @@ static enum store_answer read_map(struct store_reader *reader, const struct stor
     if (answer == STORE_FOUND && !find_body(&search, small_body))
         answer = STORE_ABSENT;
     fault_zone_leave();
-    reader->reading = answer == STORE_FOUND;
-    if (reader->reading)
+    if (answer == STORE_FOUND)
         *entry = search.head.entry;
     return answer;
 }
 
 enum store_answer store_find(struct store_reader *reader, const struct store_query *query,
                              struct entry *entry, struct span *small_body) {
-    assert(!reader->reading);
+    recall_loan(reader);
     struct index *index = &reader->store->index;
     uint64_t hash = query->key->hash;
     int64_t now = reactor_now(reader->reactor);
@@ -181,6 +189,11 @@ enum store_answer store_find(struct store_reader *reader, const struct store_que
     return answer;
 }
 
-void store_finish(struct store_reader *reader) {
-    reader->reading = false;
+void store_borrow(struct store_reader *reader, struct store_borrower *borrower) {
+    assert(reader->has_snapshot && !reader->borrower);
+    reader->borrower = borrower;
+}
+
+void store_cancel_borrow(struct store_reader *reader) {
+    reader->borrower = NULL;
 }

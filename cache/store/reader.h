@@ -30,12 +30,22 @@ enum store_answer {
 };
 
 /* Sees everything whose change has been reported `done`. With STORE_FOUND, it counts a use, and
- * *entry and *small_body have passed their checksums and point into the map until store_finish. */
+ * *entry and *small_body have passed their checksums and point into the map. They are
+ * valid until the next store_find, or until control returns to the loop. */
 enum store_answer store_find(struct store_reader *reader, const struct store_query *query,
                              struct entry *entry, struct span *small_body);
-/* Due after STORE_FOUND, before the next store_find and before control returns to the loop.
- * Harmless at any other time. The transaction itself ends with the reactor's pass. */
-void store_finish(struct store_reader *reader);
+
+/* Someone who may need what store_find has found for longer than that. It lives in their memory. */
+struct store_borrower {
+    /* Runs once, on the reactor, while the bytes are still valid: at the next store_find, or when
+     * the read transaction ends with the reactor's pass. It must not call the reader. */
+    void (*copy_out)(struct store_borrower *borrower);
+};
+
+/* Straight after STORE_FOUND. A borrower that is done in time never has to copy. */
+void store_borrow(struct store_reader *reader, struct store_borrower *borrower);
+/* For a borrower that is done, or about to be freed, and whose copy_out has not run. */
+void store_cancel_borrow(struct store_reader *reader);
 
 /* It lives in the asker's memory. A zeroed one is not pending, and may be cancelled. */
 struct store_warming {

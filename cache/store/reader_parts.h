@@ -16,7 +16,7 @@ struct store_reader {
     bool has_snapshot;
     uint64_t commits_seen;
     struct task end_snapshot;
-    bool reading; /* between STORE_FOUND and store_finish */
+    struct store_borrower *borrower; /* of what the last lookup found, or NULL */
 
     struct body_files files;
 };

@@ -260,7 +260,6 @@ void request_run(struct connection *connection) {
         conclude(connection, sequel_of(request));
         return;
     }
-    source_pause(&request->lookup.source);
     tally_bytes(request);
 }
 

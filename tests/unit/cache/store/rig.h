@@ -240,7 +240,6 @@ static inline enum store_answer find(struct seat *seat, const char *url, struct 
         answer = store_find(seat->reader, &query, &entry, &body);
     }
     *found = answer == STORE_FOUND ? entry_copy(&entry, body) : NULL;
-    store_finish(seat->reader);
     reactor_drain(&seat->reactor); /* ends the pass */
     return answer;
 }

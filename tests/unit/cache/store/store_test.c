@@ -227,7 +227,6 @@ TEST(a_lookup_sees_what_was_committed_since_the_last_in_the_same_pass) {
         uint64_t serial = put(url_of(0), length);
         assert_int_equal(store_find(main_seat.reader, &query, &entry, &body), STORE_FOUND);
         assert_int_equal(entry.serial, serial);
-        store_finish(main_seat.reader);
     }
 }
 
@@ -250,7 +249,6 @@ TEST(a_reader_that_is_held_up_does_not_inflate_the_database) {
     pthread_create(&thread, NULL, put_many, NULL);
     usleep(200000); /* the hold-up */
     assert_true(is_body(entry.body_serial, 0, body));
-    store_finish(main_seat.reader);
     reactor_drain(&main_seat.reactor);
     pthread_join(thread, NULL);
     assert_in_range(figures().disk_bytes, 0, MIB * 3 / 4);
