@@ -4,6 +4,7 @@
 
 #include "cache/removals.h"
 #include "cache/store/reader.h"
+#include "cache/store/store.h"
 #include "cache/vary.h"
 #include "http/url.h"
 

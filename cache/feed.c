@@ -150,7 +150,7 @@ static bool body_is_large(const struct fill *fill) {
 
 static void tend_spool(struct fill *fill) {
     if (!fill->spool && !fill->spool_given_up && body_is_large(fill) &&
-        !(fill->spool = spool_new(fill->commons->store, fill->serial)))
+        !(fill->spool = store_spool_new(fill->commons->store, fill->serial)))
         give_up_spool(fill, REASON_BUSY);
     if (fill->spool_is_busy || !spool_has_work(fill))
         return;

@@ -53,8 +53,9 @@ static struct piece read_fill(struct source *source, uint64_t offset) {
     case FILL_IN_MEMORY:
         return (struct piece){.kind = PIECE_BYTES, .bytes = bytes.data, .length = bytes.length};
     case FILL_IN_SPOOL:
-        if (source->cursor.file || body_open_spool(&source->cursor, source->handle->reader,
-                                                   source->reader.fill->spool, source->wake))
+        if (source->cursor.file ||
+            body_open_spool(&source->cursor, store_body_reader(source->handle->reader),
+                            source->reader.fill->spool, source->wake))
             return read_file(source, offset, spooled);
         break;
     case FILL_NOT_YET:
@@ -79,7 +80,8 @@ struct piece source_read(struct source *source, uint64_t offset) {
         return (struct piece){.kind = PIECE_BYTES, .bytes = rest.data, .length = rest.length};
     }
     if (!source->cursor.file &&
-        !body_open(&source->cursor, source->handle->reader, &source->entry, source->wake))
+        !body_open(&source->cursor, store_body_reader(source->handle->reader), &source->entry,
+                   source->wake))
         return (struct piece){.kind = PIECE_LOST};
     return read_file(source, offset, source->entry.length);
 }

@@ -7,7 +7,7 @@
 #define CACHE_SOURCE_H
 
 #include "cache/cache.h"
-#include "cache/store/body.h"
+#include "cache/store/body_reader.h"
 
 /* It lives in the request's memory. A zeroed one, given the first two fields, is closed. */
 struct source {

@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "cache/store/fault.h"
-#include "cache/store/spool_parts.h"
 #include "core/clock.h"
 #include "core/hash.h"
 
@@ -51,14 +50,13 @@ static bool erase(struct batch *batch, MDB_cursor *table, struct span key, size_
     bool is_found = get(batch, table, key, &record);
     if (length)
         *length = record.length;
-    return is_found &&
-           batch_check(batch, database_check_deletable(&batch->store->database, record)) &&
+    return is_found && batch_check(batch, database_check_deletable(batch->database, record)) &&
            batch_check(batch, mdb_cursor_del(table, 0));
 }
 
 /* Changing a record copies at least its page. */
 static void spend_page(struct batch *batch) {
-    batch->spent += batch->store->database.page_size;
+    batch->spent += batch->database->page_size;
 }
 
 uint64_t batch_name_of(struct span key) {
@@ -100,10 +98,11 @@ void batch_write_body(struct batch *batch, struct record_key *key, struct span b
 }
 
 void batch_adopt(struct batch *batch, struct spool *spool) {
+    struct spool_file file = spool_describe(spool);
     uint64_t number;
-    put(batch, batch->files, database_number_key(spool->serial, &number), SPAN(""));
+    put(batch, batch->files, database_number_key(file.serial, &number), SPAN(""));
     defer(batch, (struct effect){ADOPT_SPOOL, .spool = spool});
-    batch->allowances[TIER_FILES] += spool->reserved;
+    batch->allowances[TIER_FILES] += file.reserved;
 }
 
 uint64_t batch_new_place(struct batch *batch, enum tier tier, enum s3fifo_queue queue) {
@@ -218,12 +217,12 @@ static void open_cursor(struct batch *batch, MDB_dbi table, MDB_cursor **cursor)
 }
 
 void batch_begin(struct batch *batch) {
-    struct database *database = &batch->store->database;
+    struct database *database = batch->database;
     fault_zone_enter();
     /* One reader that has lost the processor could make the file outgrow its ceiling for good. */
-    if (database->file_size > batch->store->space.ceiling / 2)
+    if (database->file_size > batch->space->ceiling / 2)
         database_await_readers(database);
-    space_allowances(&batch->store->space, batch->allowances);
+    space_allowances(batch->space, batch->allowances);
     batch_check(batch, database->broken ? MDB_CORRUPTED
                                         : mdb_txn_begin(database->env, NULL, 0, &batch->txn));
     open_cursor(batch, database->meta, &batch->meta);
@@ -233,7 +232,7 @@ void batch_begin(struct batch *batch) {
 }
 
 static void write_state(struct batch *batch) {
-    struct state_record state = batch->store->identity;
+    struct state_record state = *batch->identity;
     int64_t since_boot = clock_since_boot();
     state.clock.cache += since_boot - state.clock.since_boot;
     state.clock.since_boot = since_boot;
@@ -247,8 +246,8 @@ static void write_state(struct batch *batch) {
 /* Deleting takes new pages too. So that purges work on a full disk, nothing is added unless some
  * would be left, past the last page or among the free ones. */
 static void secure_disk_room(struct batch *batch) {
-    struct database *database = &batch->store->database;
-    uint64_t spare = MIN(MAX(batch->store->space.ceiling / 16, 32 * KIB), MIB);
+    struct database *database = batch->database;
+    uint64_t spare = MIN(MAX(batch->space->ceiling / 16, 32 * KIB), MIB);
     uint64_t needed = roundup(batch->spent + spare, database->page_size);
     int error = database_allocate(database, database_extent(database) + needed);
     if (batch->adds && database->file_size < database_live_bytes(database, batch->txn) + needed)
@@ -257,18 +256,17 @@ static void secure_disk_room(struct batch *batch) {
 
 static void commit(struct batch *batch) {
     write_state(batch);
-    if (!batch->error && !index_reserve(&batch->store->index, batch->index_additions))
+    if (!batch->error && !index_reserve(batch->index, batch->index_additions))
         batch_check(batch, ENOMEM);
     if (!batch->error)
         secure_disk_room(batch);
     if (batch->error)
         return;
-    batch_check(batch, database_commit(&batch->store->database, batch->txn));
+    batch_check(batch, database_commit(batch->database, batch->txn));
     batch->txn = NULL;
 }
 
 static void take_effect(struct batch *batch) {
-    struct store *store = batch->store;
     struct span effects = buffer_span(&batch->effects);
     int64_t now = clock_steady();
     uint64_t adopted = 0;
@@ -276,25 +274,25 @@ static void take_effect(struct batch *batch) {
         memcpy(&effect, effects.data, sizeof effect);
         switch (effect.kind) {
         case INDEX_ADD:
-            index_add(&store->index, effect.number, now);
+            index_add(batch->index, effect.number, now);
             break;
         case INDEX_REMOVE:
-            index_remove(&store->index, effect.number);
+            index_remove(batch->index, effect.number);
             break;
         case RETIRE_TICKET: /* one that is forgotten goes when eviction reaches it */
             buffer_add(batch->retired,
                        (struct span){(const char *)&effect.number, sizeof effect.number});
             break;
         case ADOPT_SPOOL:
-            adopted += effect.spool->reserved;
-            effect.spool->stage = SPOOL_NAMED;
+            adopted += spool_describe(effect.spool).reserved;
+            spool_note_commit(effect.spool);
             break;
         case REMOVE_FILE:
-            folder_remove_body(&store->folder, effect.number);
+            folder_remove_body(batch->database->folder, effect.number);
             break;
         }
     }
-    space_publish(&store->space, store->database.file_size,
+    space_publish(batch->space, batch->database->file_size,
                   s3fifo_bytes(&batch->ledger.totals.tiers[TIER_FILES]), adopted);
 }
 

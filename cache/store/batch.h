@@ -3,7 +3,10 @@
 #ifndef CACHE_STORE_BATCH_H
 #define CACHE_STORE_BATCH_H
 
-#include "cache/store/parts.h"
+#include "cache/store/database.h"
+#include "cache/store/index.h"
+#include "cache/store/space.h"
+#include "cache/store/spool.h"
 #include "core/buffer.h"
 
 /* What the writer carries from one batch to the next. */
@@ -15,7 +18,10 @@ struct ledger {
 };
 
 struct batch {
-    struct store *store;
+    struct database *database;
+    struct index *index;
+    struct space *space;
+    const struct state_record *identity; /* as at the start of this run */
     struct ledger ledger;    /* a copy, which replaces the writer's if the batch commits */
     struct s3fifo *policies; /* one for each tier */
     struct buffer *retired;  /* places of tickets whose entries are gone */
@@ -32,7 +38,7 @@ struct batch {
     size_t index_additions;
 };
 
-/* `store`, `ledger`, `policies`, `retired` and `budget` are set, and the rest is zero. */
+/* The fields down to `retired` are set, as is `budget`, and the rest is zero. */
 void batch_begin(struct batch *batch);
 /* Commits durably, unless nothing changed, and returns the batch's error. */
 int batch_end(struct batch *batch);

@@ -1,22 +1,49 @@
-/* What each kind of change does to the database. For the writer. */
+/* A request to change what is stored, as it is handed to store_submit. */
 #ifndef CACHE_STORE_CHANGE_H
 #define CACHE_STORE_CHANGE_H
 
-#include "cache/store/batch.h"
-#include "cache/store/scan.h"
+#include "cache/entry.h"
+#include "cache/selector.h"
+#include "core/list.h"
 
-/* False, with the change not begun, if the batch ran out while making room for it. */
-bool change_put(struct batch *batch, struct store_change *change);
-void change_update(struct batch *batch, struct store_change *change);
+#define STORE_VARIANT_LIMIT 32 /* for one URL; the oldest makes way */
 
-/* How far a removal or a count has come. */
-struct removal_progress {
-    struct scan scan;
-    uint64_t objects, bytes, damaged;
+struct spool;
+
+enum store_action {
+    /* Stores `entry`, unless the same variant is stored with a higher serial. Variants with another
+     * Vary list go, or if one of them has a higher serial, this one is not stored. */
+    STORE_PUT,
+    /* Replaces the head of the variant whose body is entry->body_serial, unless its serial is
+     * higher. It does nothing if that body is no longer stored, or under another Vary list. */
+    STORE_UPDATE,
+    /* Removes what `selector` matches and has a serial below `before`. It never fails for want of
+     * room. A long one is done in steps, with later changes in between. */
+    STORE_REMOVE,
+    /* Counts what STORE_REMOVE would remove. */
+    STORE_COUNT,
 };
 
-/* Goes on with a removal or a count, and is true at its end. One by URL ends in one call. */
-bool change_remove(struct batch *batch, const struct store_change *change,
-                   struct removal_progress *removal);
+/* It belongs to the submitter, and it and all it points to must last until `done`. */
+struct store_change {
+    enum store_action action;
+
+    const struct entry *entry; /* its seal is ignored */
+    struct span body;          /* of a small entry that is put */
+    struct spool *spool;       /* of a large one: finished; it stays the submitter's to release */
+
+    struct selector selector;
+    uint64_t before;
+    const struct variant *variant; /* with SELECT_URL: only this one, unless NULL */
+    bool durable;                  /* `done` must wait until it would survive a loss of power */
+
+    /* Runs on the writer, holding no lock, once lookups see the outcome. */
+    void (*done)(struct store_change *change);
+    bool failed; /* the disk refused. What a failed removal matches may still be found. */
+    uint64_t objects, bytes; /* removed or counted; bytes of bodies */
+
+    struct link link; /* the rest is the store's */
+    uint64_t damaged;
+};
 
 #endif

@@ -32,10 +32,10 @@ static void judge_oldest(struct batch *batch, enum tier tier) {
         return;
     }
     uint64_t name = batch_name_of(key);
-    unsigned hits = index_hits(&batch->store->index, name);
+    unsigned hits = index_hits(batch->index, name);
     if (s3fifo_judge(&batch->policies[tier], &batch->ledger.totals.tiers[tier],
                      place_queue(ticket.place), name, &hits) == S3FIFO_KEEP) {
-        index_set_hits(&batch->store->index, name, hits);
+        index_set_hits(batch->index, name, hits);
         requeue(batch, &ticket, &head);
         return;
     }
@@ -49,8 +49,8 @@ static void judge_oldest(struct batch *batch, enum tier tier) {
 /* TIERS if none need give way. */
 static enum tier tier_to_shrink(struct batch *batch, uint64_t incoming) {
     const struct s3fifo_load *tiers = batch->ledger.totals.tiers;
-    bool map_is_over = database_live_bytes(&batch->store->database, batch->txn) + incoming >
-                       batch->allowances[TIER_MAP];
+    bool map_is_over =
+        database_live_bytes(batch->database, batch->txn) + incoming > batch->allowances[TIER_MAP];
     if (s3fifo_objects(&tiers[TIER_MAP]) && (map_is_over || batch->ledger.to_shed[TIER_MAP]))
         return TIER_MAP;
     batch->ledger.to_shed[TIER_MAP] = 0;

@@ -8,6 +8,8 @@
 #define STORE_KEY_LIMIT 480
 /* How much of a longer URL its key keeps. */
 #define STORE_KEY_CUT 416
+/* Of the secret with which a variant, the other part of an entry's key, is hashed. */
+#define STORE_SECRET_SIZE 16
 
 /* It points into the URL, or into itself, so it must not be moved. */
 struct store_key {

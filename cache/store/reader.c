@@ -2,14 +2,34 @@
 
 #include <assert.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
-#include "cache/store/drop.h"
 #include "cache/store/fault.h"
-#include "cache/store/reader_parts.h"
+#include "cache/store/warmth.h"
 #include "core/clock.h"
 
+struct store_reader {
+    struct database *database;
+    struct index *index;
+    struct repair *repair;
+    struct workers *pool;
+    _Atomic uint64_t *cold_reads;
+    struct reactor *reactor;
+    struct index_seat *seat;
+    struct warmth warmth;
+
+    MDB_txn *txn; /* lookups share it until the next commit, or the end of the reactor's pass */
+    MDB_cursor *entries;
+    bool has_snapshot;
+    uint64_t commits_seen;
+    struct task end_snapshot;
+    struct store_borrower *borrower; /* of what the last lookup found, or NULL */
+
+    struct body_reader *bodies;
+};
+
 static bool open_cursor(struct store_reader *reader) {
-    const struct database *database = &reader->store->database;
+    const struct database *database = reader->database;
     fault_zone_enter();
     int error = mdb_txn_begin(database->env, NULL, MDB_RDONLY, &reader->txn);
     if (!error) {
@@ -38,7 +58,7 @@ static void end_snapshot(struct task *task) {
 }
 
 static bool take_snapshot(struct store_reader *reader) {
-    uint64_t commits = reader->store->database.commits;
+    uint64_t commits = reader->database->commits;
     if (reader->has_snapshot && reader->commits_seen == commits)
         return true;
     end_snapshot(&reader->end_snapshot);
@@ -50,15 +70,25 @@ static bool take_snapshot(struct store_reader *reader) {
     return reader->has_snapshot;
 }
 
-struct store_reader *store_reader_new(struct store *store, struct reactor *reactor) {
+struct store_reader *reader_new(const struct reader_options *options, struct reactor *reactor) {
     struct store_reader *reader = calloc(1, sizeof *reader);
     if (!reader)
         return NULL;
-    reader->store = store;
+    reader->database = options->database;
+    reader->index = options->index;
+    reader->repair = options->repair;
+    reader->pool = options->pool;
+    reader->cold_reads = options->cold_reads;
     reader->reactor = reactor;
     reader->end_snapshot.run = end_snapshot;
-    reader->seat = index_take_seat(&store->index);
-    if (body_files_init(&reader->files, store, reactor) && reader->seat && open_cursor(reader))
+    reader->seat = index_take_seat(reader->index);
+    struct body_reader_options bodies = {.folder = options->database->folder,
+                                         .pool = options->pool,
+                                         .repair = options->repair,
+                                         .cold_reads = options->cold_reads,
+                                         .reactors = options->reactors};
+    reader->bodies = body_reader_new(&bodies, reactor);
+    if (reader->bodies && reader->seat && open_cursor(reader))
         return reader;
     store_reader_free(reader);
     return NULL;
@@ -69,7 +99,7 @@ void store_reader_free(struct store_reader *reader) {
         return;
     recall_loan(reader);
     task_cancel(&reader->end_snapshot);
-    body_files_free(&reader->files);
+    body_reader_free(reader->bodies);
     if (reader->entries)
         mdb_cursor_close(reader->entries);
     if (reader->txn)
@@ -77,6 +107,10 @@ void store_reader_free(struct store_reader *reader) {
     if (reader->seat)
         index_leave_seat(reader->seat);
     free(reader);
+}
+
+struct body_reader *store_body_reader(struct store_reader *reader) {
+    return reader->bodies;
 }
 
 /* A lookup in the map. The key and the record are those under the cursor. */
@@ -88,7 +122,7 @@ struct search {
 };
 
 /* Checking a record would otherwise wait for its lines one after another. */
-static void prefetch(struct span record) {
+static void prefetch_lines(struct span record) {
     for (size_t at = 0; at < MIN(record.length, 2 * KIB); at += 64)
         __builtin_prefetch(record.data + at);
 }
@@ -96,9 +130,9 @@ static void prefetch(struct span record) {
 static bool move(struct search *search, MDB_cursor_op how) {
     int error = database_move(search->reader->entries, how, &search->key, &search->record);
     if (error)
-        database_note_error(&search->reader->store->database, error);
+        database_note_error(search->reader->database, error);
     else
-        prefetch(search->record);
+        prefetch_lines(search->record);
     return !error;
 }
 
@@ -106,7 +140,7 @@ static bool read_head(struct search *search) {
     struct span url = search->query->key->url;
     if (head_record_decode(search->key, search->record, &search->head))
         return span_equal(search->head.entry.url, url);
-    drop_damaged(search->reader->store, url, NULL, 0);
+    repair_remove_entry(search->reader->repair, url, NULL, 0);
     return false;
 }
 
@@ -141,13 +175,13 @@ static bool find_body(struct search *search, struct span *body) {
     if (!entry->length)
         return true;
     if (entry_body_is_file(entry)) {
-        if (!drop_knows_lost_body(search->reader->store, entry->body_serial))
+        if (!repair_is_bad_file(search->reader->repair, entry->body_serial))
             return true;
     } else if (move(search, MDB_NEXT) && body_record_is_sound(entry, search->record)) {
         *body = search->record;
         return true;
     }
-    drop_damaged(search->reader->store, entry->url, &entry->variant, entry->serial);
+    repair_remove_entry(search->reader->repair, entry->url, &entry->variant, entry->serial);
     return false;
 }
 
@@ -169,12 +203,12 @@ static enum store_answer read_map(struct store_reader *reader, const struct stor
 enum store_answer store_find(struct store_reader *reader, const struct store_query *query,
                              struct entry *entry, struct span *small_body) {
     recall_loan(reader);
-    struct index *index = &reader->store->index;
+    struct index *index = reader->index;
     uint64_t hash = query->key->hash;
     int64_t now = reactor_now(reader->reactor);
     bool complete = index->complete;
     struct index_sighting sighting = index_look(index, reader->seat, hash, now);
-    if ((complete && !sighting.present) || reader->store->database.broken)
+    if ((complete && !sighting.present) || reader->database->broken)
         return STORE_ABSENT;
     enum temperature temperature =
         query->warmed ? TEMPERATURE_HOT : warmth_judge(&reader->warmth, sighting, now);
@@ -196,4 +230,85 @@ void store_borrow(struct store_reader *reader, struct store_borrower *borrower) 
 
 void store_cancel_borrow(struct store_reader *reader) {
     reader->borrower = NULL;
+}
+
+struct store_warming_job {
+    struct job job;
+    struct store_reader *reader;
+    struct store_warming *warming; /* NULL once it is cancelled */
+    struct task *wake;
+    uint64_t hash;
+    struct record_key first_key;
+    bool read_the_disk;
+};
+
+static void touch(struct span record, size_t page_size) {
+    record = span_first(record, RECORD_LIMIT);
+    /* Without this, each page would be a read of its own. */
+    size_t lead = (uintptr_t)record.data % page_size;
+    if (record.length > page_size)
+        madvise((void *)(record.data - lead), lead + record.length, MADV_WILLNEED);
+    const volatile char *bytes = record.data;
+    for (size_t at = 0; at < record.length; at += page_size - (lead + at) % page_size)
+        (void)bytes[at];
+}
+
+static int touch_records(void *context, MDB_cursor *entries) {
+    struct store_warming_job *job = context;
+    struct span key = record_key_as(&job->first_key, RECORD_HEAD), record;
+    struct span text = record_key_text(key);
+    int error = database_move(entries, MDB_SET_RANGE, &key, &record);
+    for (int left = 2 * STORE_VARIANT_LIMIT; left && !error && record_key_belongs(key, text);
+         left--) {
+        touch(record, job->reader->database->page_size);
+        error = database_move(entries, MDB_NEXT, &key, &record);
+    }
+    return error;
+}
+
+static void warm(struct job *generic) {
+    struct store_warming_job *job = OWNER_OF(generic, struct store_warming_job, job);
+    struct database *database = job->reader->database;
+    long before = warmth_disk_reads();
+    database_read(database, database->entries, touch_records, job);
+    job->read_the_disk = warmth_disk_reads() != before;
+    ++*job->reader->cold_reads;
+}
+
+static void end_warming(struct job *generic) {
+    struct store_warming_job *job = OWNER_OF(generic, struct store_warming_job, job);
+    struct store_reader *reader = job->reader;
+    warmth_note_warming(&reader->warmth, job->read_the_disk);
+    index_touch(reader->index, reader->seat, job->hash, reactor_now(reader->reactor));
+    if (job->warming) {
+        job->warming->job = NULL;
+        reactor_schedule(reader->reactor, job->wake);
+    }
+    free(job);
+}
+
+bool store_warm(struct store_reader *reader, const struct store_key *key,
+                struct store_warming *warming, struct task *wake) {
+    struct store_warming_job *job = malloc(sizeof *job);
+    if (!job)
+        return false;
+    *job = (struct store_warming_job){
+        .job = {.work = warm, .done = end_warming, .reactor = reader->reactor},
+        .reader = reader,
+        .warming = warming,
+        .wake = wake,
+        .hash = key->hash};
+    record_key_make(&job->first_key, key->text, &(struct variant){0});
+    if (!workers_submit(reader->pool, &job->job)) {
+        free(job);
+        return false;
+    }
+    warming->job = job;
+    return true;
+}
+
+void store_warm_cancel(struct store_warming *warming) {
+    if (warming->job)
+        warming->job->warming = NULL;
+    warming->job = NULL;
 }

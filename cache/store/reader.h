@@ -1,17 +1,32 @@
 /* One reactor's way into the store. Nothing here blocks, takes a process-wide lock or writes to
- * LMDB on the way to a warm hit. */
+ * LMDB on the way to a warm hit. For that reactor's thread alone. */
 #ifndef CACHE_STORE_READER_H
 #define CACHE_STORE_READER_H
 
+#include "cache/store/body_reader.h"
+#include "cache/store/database.h"
+#include "cache/store/index.h"
 #include "cache/store/key.h"
-#include "cache/store/store.h"
 
 struct store_reader;
 
-/* NULL if memory ran out. It may be made and freed while the reactor is not running. */
-struct store_reader *store_reader_new(struct store *store, struct reactor *reactor);
+/* What these point to must outlast the reader. */
+struct reader_options {
+    struct database *database;
+    struct index *index;
+    struct repair *repair;
+    struct workers *pool;         /* for whatever may wait for the disk */
+    _Atomic uint64_t *cold_reads; /* counts what that pool reads */
+    unsigned reactors;
+};
+
+/* For store_reader_new. NULL if memory ran out. */
+struct store_reader *reader_new(const struct reader_options *options, struct reactor *reactor);
 /* After store_stop and reactor_drain. Accepts NULL. */
 void store_reader_free(struct store_reader *reader);
+
+/* For the bodies that are files. It stays the reader's. */
+struct body_reader *store_body_reader(struct store_reader *reader);
 
 struct store_query {
     const struct store_key *key;
@@ -24,7 +39,7 @@ struct store_query {
 
 enum store_answer {
     STORE_FOUND,
-    STORE_ABSENT,        /* also if it was damaged, and then it is dropped */
+    STORE_ABSENT,        /* also if it was damaged, and then it is removed */
     STORE_OTHER_VARIANT, /* the URL is stored, but not for this request */
     STORE_COLD,          /* looking might wait for the disk: use store_warm */
 };

@@ -3,9 +3,9 @@
 #ifndef CACHE_STORE_RECORD_H
 #define CACHE_STORE_RECORD_H
 
+#include "cache/entry.h"
 #include "cache/store/key.h"
 #include "cache/store/s3fifo.h"
-#include "cache/store/terms.h"
 
 /* No record is longer, so a damaged length cannot send a checksum far beyond its page. */
 #define RECORD_LIMIT MIB
@@ -86,6 +86,9 @@ struct clock_reading {
     int64_t cache, wall, since_boot;
     uint64_t boot; /* tells one boot of one machine from another; 0 if unknown */
 };
+
+/* A serial is the number of the run, and below it a count. */
+#define SERIAL_RUN_SHIFT 40
 
 /* What every commit says of the cache as a whole. */
 struct state_record {

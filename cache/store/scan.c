@@ -2,6 +2,7 @@
 
 #include <openssl/crypto.h>
 
+#include "cache/store/fault.h"
 #include "http/url.h"
 
 static struct span span_of_key(const struct scan_key *key) {
@@ -97,4 +98,47 @@ bool scan_resume(struct scan *scan, struct span position) {
     if (precedes(span_of_key(&scan->next), span_of_key(&key)))
         scan->next = key;
     return true;
+}
+
+/* An open transaction keeps the writer from reusing pages, so each sees only so many entries. */
+#define WALK_STEP 64
+
+struct walk {
+    struct scan scan;
+    bool (*visit)(void *context, const struct entry *entry, struct span position);
+    void *context;
+};
+
+/* MDB_NOTFOUND at the end. */
+static int walk_some(void *context, MDB_cursor *entries) {
+    struct walk *walk = context;
+    for (size_t i = 0; i < WALK_STEP; i++) {
+        struct scan_item item;
+        int error = scan_next(&walk->scan, entries, &item);
+        if (error)
+            return error;
+        if (item.finding != SCAN_MATCH)
+            continue;
+        char position[SCAN_POSITION_SIZE];
+        fault_zone_leave();
+        bool wanted =
+            walk->visit(walk->context, &item.head.entry, scan_position(&walk->scan, position));
+        fault_zone_enter();
+        if (!wanted)
+            return MDB_NOTFOUND;
+    }
+    return 0;
+}
+
+bool scan_walk(struct database *database, const atomic_bool *stopping,
+               const struct selector *selector, struct span after,
+               bool (*visit)(void *context, const struct entry *entry, struct span position),
+               void *context) {
+    struct walk walk = {.visit = visit, .context = context};
+    if (!scan_start(&walk.scan, selector) || !scan_resume(&walk.scan, after))
+        return false;
+    int error = 0;
+    while (!error && !*stopping)
+        error = database_read(database, database->entries, walk_some, &walk);
+    return error == MDB_NOTFOUND || database->broken;
 }

@@ -3,6 +3,7 @@
 #ifndef CACHE_STORE_SCAN_H
 #define CACHE_STORE_SCAN_H
 
+#include "cache/selector.h"
 #include "cache/store/database.h"
 
 #define SCAN_KEY_LIMIT 512
@@ -40,5 +41,12 @@ int scan_next(struct scan *scan, MDB_cursor *entries, struct scan_item *item);
 /* Where the scan is, as printable text. scan_resume is false for any other text. */
 struct span scan_position(const struct scan *scan, char text[SCAN_POSITION_SIZE]);
 bool scan_resume(struct scan *scan, struct span position);
+
+/* A whole scan, in short read transactions of its own, as store_walk describes it. It blocks, and
+ * gives up once *stopping is set. */
+bool scan_walk(struct database *database, const atomic_bool *stopping,
+               const struct selector *selector, struct span after,
+               bool (*visit)(void *context, const struct entry *entry, struct span position),
+               void *context);
 
 #endif

@@ -4,22 +4,53 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
+#include <xxhash.h>
 
-#include "cache/store/parts.h"
-#include "cache/store/spool_parts.h"
+#include "core/buffer.h"
 
 /* Writing out begins this often, so that the last sync of a huge body is short. */
 #define WRITE_OUT_STEP (8 * MIB)
 
-struct spool *spool_new(struct store *store, uint64_t body_serial) {
+enum spool_stage {
+    SPOOL_GROWING,
+    SPOOL_FAILED,
+    SPOOL_FINISHED,
+    SPOOL_COMMITTED, /* an entry names it; the file and its room are no longer the spool's */
+};
+
+struct spool {
+    const struct folder *folder;
+    struct space *space;
+    struct workers *pool;
+    uint64_t serial, seal;
+    atomic_uint references;
+    _Atomic enum spool_stage stage;
+
+    int fd; /* others may use it once `length` is above zero */
+    _Atomic uint64_t length;
+    uint64_t reserved;
+    XXH3_state_t *hash; /* of the last block */
+
+    pthread_mutex_t lock;    /* guards `checksums`; nothing is locked under it */
+    struct buffer checksums; /* of the complete blocks, as the file will have them */
+
+    struct job disposal;
+};
+
+struct spool *spool_new(const struct spool_options *options, uint64_t body_serial) {
     struct spool *spool = malloc(sizeof *spool);
     XXH3_state_t *hash = spool ? XXH3_createState() : NULL;
     if (!hash) {
         free(spool);
         return NULL;
     }
-    *spool = (struct spool){
-        .store = store, .serial = body_serial, .references = 1, .fd = -1, .hash = hash};
+    *spool = (struct spool){.folder = options->folder,
+                            .space = options->space,
+                            .pool = options->pool,
+                            .serial = body_serial,
+                            .references = 1,
+                            .fd = -1,
+                            .hash = hash};
     arc4random_buf(&spool->seal, sizeof spool->seal);
     XXH3_64bits_reset_withSeed(hash, block_seed(spool->seal, 0));
     pthread_mutex_init(&spool->lock, NULL);
@@ -35,10 +66,10 @@ static void dispose(struct job *job) {
     struct spool *spool = OWNER_OF(job, struct spool, disposal);
     if (spool->fd >= 0)
         close(spool->fd);
-    if (spool->stage != SPOOL_NAMED) {
+    if (spool->stage != SPOOL_COMMITTED) {
         if (spool->fd >= 0)
-            folder_remove_body(&spool->store->folder, spool->serial);
-        space_release(&spool->store->space, spool->reserved);
+            folder_remove_body(spool->folder, spool->serial);
+        space_release(spool->space, spool->reserved);
     }
     pthread_mutex_destroy(&spool->lock);
     buffer_free(&spool->checksums);
@@ -51,14 +82,14 @@ void spool_release(struct spool *spool) {
         return;
     spool->disposal.work = dispose;
     /* The queue has room for more spools than there can be descriptors, until the store stops. */
-    if (spool->fd < 0 || !workers_submit(spool->store->write_pool, &spool->disposal))
+    if (spool->fd < 0 || !workers_submit(spool->pool, &spool->disposal))
         dispose(&spool->disposal);
 }
 
 static bool fail(struct spool *spool, int error) {
     spool->stage = SPOOL_FAILED;
     if (error)
-        space_note_failure(&spool->store->space, TIER_FILES, error);
+        space_note_failure(spool->space, TIER_FILES, error);
     return false;
 }
 
@@ -67,12 +98,11 @@ static bool prepare(struct spool *spool, uint64_t length) {
     if (spool->stage != SPOOL_GROWING)
         return false;
     uint64_t needed = roundup(length + block_count(length) * BLOCK_CHECKSUM_SIZE, SPACE_BLOCK);
-    if (needed > spool->reserved && !space_reserve(&spool->store->space, needed - spool->reserved))
+    if (needed > spool->reserved && !space_reserve(spool->space, needed - spool->reserved))
         return fail(spool, 0);
     spool->reserved = needed;
     if (spool->fd < 0)
-        spool->fd =
-            folder_open_body(&spool->store->folder, spool->serial, O_RDWR | O_CREAT | O_EXCL);
+        spool->fd = folder_open_body(spool->folder, spool->serial, O_RDWR | O_CREAT | O_EXCL);
     return spool->fd >= 0 || fail(spool, errno);
 }
 
@@ -143,7 +173,7 @@ bool spool_finish(struct spool *spool) {
     struct span checksums = buffer_span(&spool->checksums);
     if (!write_all(spool, &(struct iovec){(void *)checksums.data, checksums.length}, 1))
         return false;
-    if (fdatasync(spool->fd) < 0 || folder_sync_body_name(&spool->store->folder, spool->serial) < 0)
+    if (fdatasync(spool->fd) < 0 || folder_sync_body_name(spool->folder, spool->serial) < 0)
         return fail(spool, errno);
     spool->stage = SPOOL_FINISHED;
     return true;
@@ -156,4 +186,25 @@ enum block_verdict spool_check(struct spool *spool, uint64_t block) {
            sizeof checksum);
     pthread_mutex_unlock(&spool->lock);
     return block_compare(spool->fd, spool->length, spool->seal, block, le64toh(checksum));
+}
+
+uint64_t spool_length(const struct spool *spool) {
+    return spool->length;
+}
+
+int spool_fd(const struct spool *spool) {
+    return spool->fd;
+}
+
+bool spool_is_body_of(const struct spool *spool, const struct entry *entry) {
+    return spool->stage == SPOOL_FINISHED && spool->length == entry->length &&
+           spool->serial == entry->body_serial;
+}
+
+struct spool_file spool_describe(const struct spool *spool) {
+    return (struct spool_file){spool->serial, spool->seal, spool->reserved};
+}
+
+void spool_note_commit(struct spool *spool) {
+    spool->stage = SPOOL_COMMITTED;
 }

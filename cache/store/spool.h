@@ -4,10 +4,22 @@
 
 #include <sys/uio.h>
 
-#include "cache/store/terms.h"
+#include "cache/store/block.h"
+#include "cache/store/folder.h"
+#include "cache/store/space.h"
+#include "core/workers.h"
+
+struct spool;
+
+/* What these point to must outlast the spool. */
+struct spool_options {
+    const struct folder *folder;
+    struct space *space;
+    struct workers *pool; /* closes and removes the file */
+};
 
 /* Touches no disk. The caller holds the one reference. NULL if memory ran out. */
-struct spool *spool_new(struct store *store, uint64_t body_serial);
+struct spool *spool_new(const struct spool_options *options, uint64_t body_serial);
 struct spool *spool_hold(struct spool *spool);
 /* With the last reference the file is closed, and unless an entry names it, removed. It does not
  * block. Accepts NULL. */
@@ -19,5 +31,28 @@ void spool_release(struct spool *spool);
 bool spool_append(struct spool *spool, const struct iovec *parts, int count);
 /* Adds the checksums and syncs the file and its name. */
 bool spool_finish(struct spool *spool);
+
+/* For readers, on any thread, also while it grows. */
+
+uint64_t spool_length(const struct spool *spool);
+/* Valid once the length is above zero. It stays the spool's. */
+int spool_fd(const struct spool *spool);
+/* Reads and checks a complete block. It blocks. */
+enum block_verdict spool_check(struct spool *spool, uint64_t block);
+
+/* For the store's writer. */
+
+/* Whether it is finished, not yet committed, and has this entry's body. */
+bool spool_is_body_of(const struct spool *spool, const struct entry *entry);
+
+struct spool_file {
+    uint64_t serial, seal;
+    uint64_t reserved; /* bytes of cache-size */
+};
+
+/* Of a finished spool. */
+struct spool_file spool_describe(const struct spool *spool);
+/* An entry that names the file is committed, so releasing the spool leaves the file in place. */
+void spool_note_commit(struct spool *spool);
 
 #endif

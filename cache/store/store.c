@@ -9,7 +9,11 @@
 #include <xxhash.h>
 
 #include "cache/store/fault.h"
-#include "cache/store/sweep.h"
+#include "cache/store/file_gc.h"
+#include "cache/store/reader.h"
+#include "cache/store/repair.h"
+#include "cache/store/scan.h"
+#include "cache/store/spool.h"
 #include "cache/store/writer.h"
 #include "core/clock.h"
 #include "core/log.h"
@@ -20,6 +24,26 @@
 #define WRITE_THREADS 8
 #define QUEUE_LIMIT (1 << 20) /* jobs are in their submitters' memory */
 #define OTHER_READERS 64      /* workers that may be reading the database at once */
+
+struct store {
+    /* Fixed once it is open. */
+    struct folder folder;
+    struct state_record identity; /* as at the start of this run */
+    char suffix[9];
+    unsigned reactors;
+    struct writer *writer;
+    struct workers *read_pool, *write_pool;
+
+    struct database database;
+    struct index index;
+    struct space space;
+
+    struct file_gc file_gc;
+    atomic_bool stopping;
+    _Atomic uint64_t last_serial;
+    struct repair repair;
+    _Atomic uint64_t cold_reads;
+};
 
 static uint64_t this_boot(void) {
     char id[64];
@@ -95,7 +119,8 @@ static bool open_contents(struct store *store, uint64_t size) {
     if (!index_init(&store->index, store->reactors,
                     s3fifo_objects(&tiers[TIER_MAP]) + s3fifo_objects(&tiers[TIER_FILES])))
         return complain();
-    store->writer = writer_new(store);
+    store->writer = writer_new(
+        &(struct writer_options){&store->database, &store->index, &store->space, &store->identity});
     if (!store->writer)
         return complain();
     writer_save_state(store->writer);
@@ -136,7 +161,10 @@ static bool start(struct store *store, const struct store_options *options) {
     store->write_pool = workers_start("store-write", WRITE_THREADS, QUEUE_LIMIT);
     if (!store->read_pool || !store->write_pool || !writer_start(store->writer))
         return complain();
-    sweep_start(store);
+    store->repair.writer = store->writer;
+    store->file_gc = (struct file_gc){
+        .database = &store->database, .run = store->identity.run, .stopping = &store->stopping};
+    file_gc_start(&store->file_gc, store->write_pool);
     return true;
 }
 
@@ -196,10 +224,6 @@ struct workers *store_read_pool(struct store *store) {
     return store->read_pool;
 }
 
-bool store_submit_read(struct store *store, struct job *job) {
-    return workers_submit(store->read_pool, job);
-}
-
 bool store_submit_write(struct store *store, struct job *job) {
     return workers_submit(store->write_pool, job);
 }
@@ -208,16 +232,38 @@ void store_submit(struct store *store, struct store_change *change) {
     writer_submit(store->writer, change);
 }
 
+struct store_reader *store_reader_new(struct store *store, struct reactor *reactor) {
+    struct reader_options options = {.database = &store->database,
+                                     .index = &store->index,
+                                     .repair = &store->repair,
+                                     .pool = store->read_pool,
+                                     .cold_reads = &store->cold_reads,
+                                     .reactors = store->reactors};
+    return reader_new(&options, reactor);
+}
+
+struct spool *store_spool_new(struct store *store, uint64_t body_serial) {
+    struct spool_options options = {&store->folder, &store->space, store->write_pool};
+    return spool_new(&options, body_serial);
+}
+
+bool store_walk(struct store *store, const struct selector *selector, struct span after,
+                bool (*visit)(void *context, const struct entry *entry, struct span position),
+                void *context) {
+    return scan_walk(&store->database, &store->stopping, selector, after, visit, context);
+}
+
 void store_figures(struct store *store, struct store_figures *figures) {
+    struct writer_figures writer = writer_figures(store->writer);
     bool serves = !store->database.broken;
     *figures = (struct store_figures){
-        .objects = serves ? counter_get(&store->objects) : 0,
-        .bytes = serves ? counter_get(&store->bytes) : 0,
+        .objects = serves ? writer.objects : 0,
+        .bytes = serves ? writer.bytes : 0,
         .disk_bytes = space_used(&store->space),
         .capacity = store->space.size,
-        .stored = counter_get(&store->stored),
-        .evicted = counter_get(&store->evicted),
-        .damaged = store->damaged + !serves,
+        .stored = writer.stored,
+        .evicted = writer.evicted,
+        .damaged = writer.damaged + store->repair.removed + !serves,
         .write_failures = store->space.failures,
         .cold_reads = store->cold_reads,
     };

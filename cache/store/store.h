@@ -4,7 +4,12 @@
 #ifndef CACHE_STORE_STORE_H
 #define CACHE_STORE_STORE_H
 
-#include "cache/store/terms.h"
+#include "cache/store/change.h"
+#include "cache/store/key.h"
+#include "core/workers.h"
+
+struct store;
+struct store_reader;
 
 struct store_options {
     const char *folder; /* made, with its parents, if it is missing */
@@ -31,10 +36,16 @@ const char *store_suffix(const struct store *store);
 /* False while the disk is full or failing. */
 bool store_is_accepting(const struct store *store);
 
-/* The pools for jobs that read from the disk and that write to it. False if the queue is full. */
-bool store_submit_read(struct store *store, struct job *job);
+/* A reactor's own reader, which cache/store/reader.h describes. NULL if memory ran out. It may be
+ * made and freed while the reactor is not running. */
+struct store_reader *store_reader_new(struct store *store, struct reactor *reactor);
+/* A new body file, which cache/store/spool.h describes. It touches no disk. The caller holds the
+ * one reference. NULL if memory ran out. */
+struct spool *store_spool_new(struct store *store, uint64_t body_serial);
+
+/* Queues a job that writes to the disk. False if the queue is full. */
 bool store_submit_write(struct store *store, struct job *job);
-/* The first of those pools, for a chore. */
+/* The pool for jobs that read from the disk. */
 struct workers *store_read_pool(struct store *store);
 
 /* Changes begin in the order of submission. The submitters bound the queue. It takes one lock,

@@ -3,9 +3,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "cache/store/change.h"
+#include "cache/store/apply.h"
 #include "cache/store/evict.h"
 #include "core/clock.h"
+#include "core/counter.h"
 #include "core/thread.h"
 
 /* Changes that nobody waits for are gathered until this long after the last batch. */
@@ -19,10 +20,15 @@
 #define SHED_SHARE 16
 
 struct writer {
-    struct store *store;
+    struct database *database;
+    struct index *index;
+    struct space *space;
+    const struct state_record *identity;
     pthread_t thread;
     bool started;
     uint64_t budget;
+
+    struct counter objects, bytes, stored, evicted, damaged; /* for other threads to read */
 
     pthread_mutex_t lock; /* guards this group; nothing is locked under it */
     pthread_cond_t called;
@@ -57,8 +63,11 @@ static bool has_changes(const struct writer *writer) {
 }
 
 static struct batch new_batch(struct writer *writer) {
-    bool disk_is_tight = writer->cautious || !space_is_accepting(&writer->store->space);
-    return (struct batch){.store = writer->store,
+    bool disk_is_tight = writer->cautious || !space_is_accepting(writer->space);
+    return (struct batch){.database = writer->database,
+                          .index = writer->index,
+                          .space = writer->space,
+                          .identity = writer->identity,
                           .ledger = writer->ledger,
                           .policies = writer->policies,
                           .retired = &writer->retired,
@@ -67,28 +76,26 @@ static struct batch new_batch(struct writer *writer) {
 }
 
 static void publish(struct writer *writer) {
-    struct store *store = writer->store;
     const struct totals *totals = &writer->ledger.totals;
-    counter_set(&store->objects, totals->objects);
-    counter_set(&store->bytes, totals->body_bytes);
-    counter_set(&store->stored, writer->ledger.stored);
-    counter_set(&store->evicted, writer->ledger.evicted);
+    counter_set(&writer->objects, totals->objects);
+    counter_set(&writer->bytes, totals->body_bytes);
+    counter_set(&writer->stored, writer->ledger.stored);
+    counter_set(&writer->evicted, writer->ledger.evicted);
 }
 
 static bool end_batch(struct writer *writer, struct batch *batch) {
-    struct store *store = writer->store;
     int error = batch_end(batch);
     writer->last_batch = clock_steady();
     if (error) {
-        database_note_error(&store->database, error);
-        if (!store->database.broken)
-            space_note_failure(&store->space, TIER_MAP, error);
+        database_note_error(writer->database, error);
+        if (!writer->database->broken)
+            space_note_failure(writer->space, TIER_MAP, error);
         return false;
     }
     writer->ledger = batch->ledger;
     publish(writer);
     if (batch->adds)
-        space_note_success(&store->space);
+        space_note_success(writer->space);
     return true;
 }
 
@@ -104,11 +111,11 @@ static bool apply(struct writer *writer, struct batch *batch, struct store_chang
     if (adds(change) && writer->cautious)
         change->failed = true;
     else if (change->action == STORE_PUT)
-        return change_put(batch, change);
+        return apply_put(batch, change);
     else if (change->action == STORE_UPDATE)
-        change_update(batch, change);
+        apply_update(batch, change);
     else if (scan_start(&removal.scan, &change->selector))
-        change_remove(batch, change, &removal);
+        apply_removal(batch, change, &removal);
     else
         change->failed = true;
     record_outcome(change, &removal);
@@ -137,7 +144,7 @@ static bool advance_removal(struct writer *writer, struct batch *batch,
     }
     *progress = writer->progress;
     batch->budget = MAX(batch->budget, batch->spent + batch->budget / 2);
-    return change_remove(batch, change, progress);
+    return apply_removal(batch, change, progress);
 }
 
 static int compare_places(const void *a, const void *b) {
@@ -158,7 +165,7 @@ static void end_removal(struct writer *writer, struct list *ended) {
 
 /* What was to be added is given up. Removals get one more try, by themselves. */
 static void recover(struct writer *writer, struct list *ended) {
-    const struct database *database = &writer->store->database;
+    const struct database *database = writer->database;
     struct list retried;
     list_init(&retried);
     bool hopeless = writer->cautious || database->broken;
@@ -185,8 +192,8 @@ static void recover(struct writer *writer, struct list *ended) {
  * filling it, evicting would never end, so it is repeated only if it helped. */
 static void plan_shedding(struct writer *writer) {
     struct ledger *ledger = &writer->ledger;
-    bool map_refused = space_take_refusal(&writer->store->space, TIER_MAP);
-    bool files_refused = space_take_refusal(&writer->store->space, TIER_FILES);
+    bool map_refused = space_take_refusal(writer->space, TIER_MAP);
+    bool files_refused = space_take_refusal(writer->space, TIER_FILES);
     if (!(map_refused || files_refused) || ledger->stored < writer->shed_credit)
         return;
     ledger->to_shed[TIER_FILES] = s3fifo_objects(&ledger->totals.tiers[TIER_FILES]) / SHED_SHARE;
@@ -209,27 +216,27 @@ static void run_batch(struct writer *writer) {
     bool within_size = evict_for(&batch, 0);
     if (!removing && !writer->cautious)
         evict_retired(&batch);
-    uint64_t file_size = writer->store->database.file_size;
+    uint64_t file_size = writer->database->file_size;
     if (end_batch(writer, &batch)) {
         if (removing)
             writer->progress = progress;
         if (removed)
             end_removal(writer, &ended);
         /* A longer file leaves less for the body files. */
-        writer->owes_eviction = !within_size || writer->store->database.file_size > file_size;
+        writer->owes_eviction = !within_size || writer->database->file_size > file_size;
         writer->cautious = false;
     } else {
         recover(writer, &ended);
     }
     for (struct link *link; (link = list_shift(&ended));) {
-        writer->store->damaged += change_of(link)->damaged;
+        counter_add(&writer->damaged, change_of(link)->damaged);
         change_of(link)->done(change_of(link));
     }
 }
 
 static int index_some(void *context, MDB_cursor *queue) {
     struct writer *writer = context;
-    struct index *index = &writer->store->index;
+    struct index *index = writer->index;
     if (!index_reserve(index, INDEX_STEP))
         return ENOMEM;
     for (size_t i = 0; i < INDEX_STEP; i++) {
@@ -245,13 +252,12 @@ static int index_some(void *context, MDB_cursor *queue) {
 
 /* False if it should not be tried again at once. */
 static bool load_index(struct writer *writer) {
-    struct store *store = writer->store;
-    if (store->index.complete)
+    if (writer->index->complete)
         return false;
-    int error = database_read(&store->database, store->database.queue, index_some, writer);
+    int error = database_read(writer->database, writer->database->queue, index_some, writer);
     if (error == MDB_NOTFOUND) {
         writer->ledger.unindexed = UINT64_MAX;
-        store->index.complete = true;
+        writer->index->complete = true;
     }
     return !error;
 }
@@ -293,13 +299,16 @@ static void *run(void *argument) {
     return NULL;
 }
 
-struct writer *writer_new(struct store *store) {
+struct writer *writer_new(const struct writer_options *options) {
     struct writer *writer = calloc(1, sizeof *writer);
     if (!writer)
         return NULL;
-    writer->store = store;
-    writer->budget = MIN(MAX(store->space.ceiling / 32, SMALLEST_BUDGET), LARGEST_BUDGET);
-    writer->ledger.totals = store->identity.totals;
+    writer->database = options->database;
+    writer->index = options->index;
+    writer->space = options->space;
+    writer->identity = options->identity;
+    writer->budget = MIN(MAX(writer->space->ceiling / 32, SMALLEST_BUDGET), LARGEST_BUDGET);
+    writer->ledger.totals = writer->identity->totals;
     writer->owes_eviction = true;
     pthread_mutex_init(&writer->lock, NULL);
     pthread_cond_init(&writer->called, NULL);
@@ -307,7 +316,7 @@ struct writer *writer_new(struct store *store) {
     list_init(&writer->waiting);
     list_init(&writer->removals);
     publish(writer);
-    if (counter_get(&store->objects) == 0)
+    if (counter_get(&writer->objects) == 0)
         load_index(writer);
     return writer;
 }
@@ -381,4 +390,12 @@ void writer_ask_for_room(struct writer *writer, bool urgent) {
     pthread_mutex_lock(&writer->lock);
     call(writer, urgent);
     pthread_mutex_unlock(&writer->lock);
+}
+
+struct writer_figures writer_figures(const struct writer *writer) {
+    return (struct writer_figures){.objects = counter_get(&writer->objects),
+                                   .bytes = counter_get(&writer->bytes),
+                                   .stored = counter_get(&writer->stored),
+                                   .evicted = counter_get(&writer->evicted),
+                                   .damaged = counter_get(&writer->damaged)};
 }

@@ -2,10 +2,24 @@
 #ifndef CACHE_STORE_WRITER_H
 #define CACHE_STORE_WRITER_H
 
-#include "cache/store/parts.h"
+#include "cache/store/change.h"
+#include "cache/store/database.h"
+#include "cache/store/index.h"
+#include "cache/store/space.h"
 
-/* For a store whose database is open. NULL if memory ran out. */
-struct writer *writer_new(struct store *store);
+struct writer;
+
+/* What these point to must outlast the writer. */
+struct writer_options {
+    struct database *database; /* open */
+    struct index *index;       /* empty; the writer loads it */
+    struct space *space;
+    const struct state_record *identity; /* as at the start of this run */
+};
+
+/* NULL if memory ran out. */
+struct writer *writer_new(const struct writer_options *options);
+/* The thread must not be running. Accepts NULL. */
 void writer_free(struct writer *writer);
 
 /* Before the thread starts, these work on the calling one. The first records the run and the clock;
@@ -20,5 +34,13 @@ void writer_stop(struct writer *writer);
 /* Any thread. */
 void writer_submit(struct writer *writer, struct store_change *change);
 void writer_ask_for_room(struct writer *writer, bool urgent);
+
+struct writer_figures {
+    uint64_t objects, bytes;           /* committed; bytes of bodies */
+    uint64_t stored, evicted, damaged; /* in this run; unreadable records that it has removed */
+};
+
+/* Any thread. */
+struct writer_figures writer_figures(const struct writer *writer);
 
 #endif

@@ -10,8 +10,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cache/store/body.h"
+#include "cache/store/reader.h"
 #include "cache/store/spool.h"
+#include "cache/store/store.h"
 #include "core/clock.h"
 #include "tests/unit/test.h"
 
@@ -186,7 +187,7 @@ static inline bool put_entry(const struct entry *entry) {
         size_t third = entry->length / 3;
         struct iovec parts[] = {
             {body, third}, {body + third, third}, {body + 2 * third, entry->length - 2 * third}};
-        change.spool = spool_new(store, entry->body_serial);
+        change.spool = store_spool_new(store, entry->body_serial);
         written = spool_append(change.spool, parts, 1) &&
                   spool_append(change.spool, parts + 1, 2) && spool_finish(change.spool);
     } else {
@@ -277,7 +278,8 @@ static inline uint64_t served_at(struct seat *seat, const char *url, struct vari
     assert_true(is_body(serial, 0, found->body));
     if (entry_body_is_file(&found->entry)) {
         struct body_cursor cursor;
-        assert_true(body_open(&cursor, seat->reader, &found->entry, &seat->wake));
+        assert_true(
+            body_open(&cursor, store_body_reader(seat->reader), &found->entry, &seat->wake));
         got = read_body(seat, &cursor, serial, 0, length);
         body_close(&cursor);
     }

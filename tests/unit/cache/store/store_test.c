@@ -200,9 +200,10 @@ TEST(a_growing_spool_is_readable_and_an_open_body_outlives_its_entry) {
     rig_reopen(128 * MIB);
     struct entry entry = new_entry(url_of(0), 35 * MIB); /* its start is no longer taken for warm */
     char *body = make_body(&entry);
-    struct spool *spool = spool_new(store, entry.serial);
+    struct spool *spool = store_spool_new(store, entry.serial);
     struct body_cursor cursor;
-    assert_true(body_open_spool(&cursor, main_seat.reader, spool, &main_seat.wake));
+    assert_true(
+        body_open_spool(&cursor, store_body_reader(main_seat.reader), spool, &main_seat.wake));
     assert_true(spool_append(spool, &(struct iovec){body, 1000}, 1));
     assert_int_equal(read_body(&main_seat, &cursor, entry.serial, 0, 1000), 1000);
     assert_true(spool_append(spool, &(struct iovec){body + 1000, entry.length - 1000}, 1));

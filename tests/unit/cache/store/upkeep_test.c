@@ -48,7 +48,7 @@ TEST(a_scan_leaves_the_hot_objects_in_both_tiers) {
     for (size_t tier = 0; tier < COUNT_OF(lengths); tier++) {
         /* A download that takes much of the room must not make the scan's objects count as huge. */
         static char zeros[1700 * KIB];
-        struct spool *download = spool_new(store, store_next_serial(store));
+        struct spool *download = store_spool_new(store, store_next_serial(store));
         assert_true(spool_append(download, &(struct iovec){zeros, tier ? 1 : sizeof zeros}, 1));
         for (size_t i = 0; i < HOT; i++)
             put(url_of(i), lengths[tier]);

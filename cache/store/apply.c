@@ -1,7 +1,6 @@
-#include "cache/store/change.h"
+#include "cache/store/apply.h"
 
 #include "cache/store/evict.h"
-#include "cache/store/spool_parts.h"
 
 /* Looking at an entry writes nothing, but a batch must not go on looking for long. */
 #define LOOKING_COST 256
@@ -56,26 +55,24 @@ static void displace(struct batch *batch, struct scan scan, const struct entry *
 
 static bool is_storable(const struct store_change *change) {
     const struct entry *entry = change->entry;
-    const struct spool *spool = change->spool;
     if (head_record_size(entry) > RECORD_LIMIT)
         return false;
     if (!entry_body_is_file(entry))
         return change->body.length == entry->length;
-    return spool && spool->stage == SPOOL_FINISHED && spool->length == entry->length &&
-           spool->serial == entry->body_serial;
+    return change->spool && spool_is_body_of(change->spool, entry);
 }
 
 /* A body of more than half a page gets whole pages to itself. */
 static uint64_t map_charge(const struct batch *batch, const struct store_change *change) {
-    uint64_t page = batch->store->database.page_size, body = change->body.length;
+    uint64_t page = batch->database->page_size, body = change->body.length;
     return head_record_size(change->entry) + 3 * MIN(change->entry->url.length, STORE_KEY_LIMIT) +
            (body > page / 2 ? roundup(body + 16, page) : body);
 }
 
 /* Not the allowance, which spools squeeze: in a burst, every object would seem a large one. */
 static uint64_t capacity_of(const struct batch *batch, enum tier tier) {
-    const struct space *space = &batch->store->space;
-    uint64_t map = MIN(batch->store->database.file_size, space->ceiling);
+    const struct space *space = batch->space;
+    uint64_t map = MIN(batch->database->file_size, space->ceiling);
     return tier == TIER_MAP ? space->ceiling / 4 * 3 : space->size - map;
 }
 
@@ -101,8 +98,9 @@ static void write_entry(struct batch *batch, const struct store_change *change, 
     if (former)
         batch_erase_body(batch, former);
     if (tier == TIER_FILES) {
-        head.entry.seal = change->spool->seal;
-        ticket.charge = change->spool->reserved;
+        struct spool_file file = spool_describe(change->spool);
+        head.entry.seal = file.seal;
+        ticket.charge = file.reserved;
         batch_adopt(batch, change->spool);
     } else {
         head.entry.seal = body_record_seal(head.entry.body_serial, change->body);
@@ -117,7 +115,7 @@ static void write_entry(struct batch *batch, const struct store_change *change, 
     batch->adds = true;
 }
 
-bool change_put(struct batch *batch, struct store_change *change) {
+bool apply_put(struct batch *batch, struct store_change *change) {
     const struct entry *entry = change->entry;
     struct scan scan;
     if (!is_storable(change) || !scan_start(&scan, &(struct selector){SELECT_URL, entry->url})) {
@@ -138,7 +136,7 @@ bool change_put(struct batch *batch, struct store_change *change) {
     return true;
 }
 
-void change_update(struct batch *batch, struct store_change *change) {
+void apply_update(struct batch *batch, struct store_change *change) {
     const struct entry *entry = change->entry;
     struct store_key url;
     if (head_record_size(entry) > RECORD_LIMIT || !store_key_make(&url, entry->url)) {
@@ -164,7 +162,7 @@ static bool is_removed_by(const struct store_change *change, const struct entry 
            (!by_variant || variant_equal(change->variant, &entry->variant));
 }
 
-bool change_remove(struct batch *batch, const struct store_change *change,
+bool apply_removal(struct batch *batch, const struct store_change *change,
                    struct removal_progress *removal) {
     bool erases = change->action == STORE_REMOVE;
     while (change->selector.kind == SELECT_URL || batch_has_room(batch)) {

@@ -1,0 +1,311 @@
+#include "cache/store/body_reader.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "core/expiry.h"
+#include "core/table.h"
+
+/* An open file keeps its room on the disk even after eviction, so not for long. */
+#define IDLE_TIME (3 * SECOND)
+#define IDLE_LIMIT 4096
+#define DESCRIPTOR_SHARE 8 /* idle files take one in so many of the process's */
+#define NOTE_LIMIT 256
+#define SPOOL_NOTES 8
+/* How long after it was read or served a block is trusted to be in the page cache. */
+#define WARM_TIME (3 * SECOND)
+#define READ_AHEAD 2 /* blocks */
+#define RUN_LIMIT 4  /* blocks that are handed out at once */
+/* So much of a spool's end was written lately. */
+#define SPOOL_WARM_TAIL (32 * MIB)
+
+struct body_reader {
+    struct body_reader_options options;
+    struct reactor *reactor;
+    struct table by_serial;
+    struct expiry_queue idle;
+    size_t idle_count, idle_limit;
+};
+
+/* What is known of one block. Blocks whose numbers are far apart share a note. */
+struct block_note {
+    uint64_t block;
+    int64_t warm_until; /* on the steady clock */
+    enum { NOTE_PLAIN, NOTE_CHECKING, NOTE_LOST } state;
+};
+
+struct body_file {
+    struct body_reader *owner;
+    size_t users;        /* cursors and checks */
+    struct list waiters; /* cursors */
+    struct table_item item;
+    bool listed; /* in `by_serial` */
+    struct expiry idleness;
+    struct job closing;
+
+    struct spool *spool; /* if it is set, the descriptor and the length are the spool's */
+    int fd;              /* -1 until the first check has ended */
+    bool opening;
+    uint64_t serial, length, seal;
+
+    /* The entry, to remove it by if the file is damaged. */
+    struct span url;
+    struct variant variant;
+    uint64_t entry_serial;
+
+    size_t note_count;
+    struct block_note notes[];
+};
+
+/* Its present users keep it, but nobody else gets it. */
+static void unlist_file(struct body_file *file) {
+    if (file->listed)
+        table_remove(&file->owner->by_serial, &file->item);
+    file->listed = false;
+}
+
+static void close_file(struct job *job) {
+    struct body_file *file = OWNER_OF(job, struct body_file, closing);
+    if (file->fd >= 0)
+        close(file->fd);
+    free(file);
+}
+
+/* Closing the last descriptor of an evicted file frees its blocks, which takes time. */
+static void destroy(struct body_file *file) {
+    unlist_file(file);
+    spool_release(file->spool);
+    file->closing.work = close_file;
+    if (file->fd < 0 || !workers_submit(file->owner->options.pool, &file->closing))
+        close_file(&file->closing);
+}
+
+static void expire(struct expiry *idleness) {
+    struct body_file *file = OWNER_OF(idleness, struct body_file, idleness);
+    file->owner->idle_count--;
+    destroy(file);
+}
+
+struct body_reader *body_reader_new(const struct body_reader_options *options,
+                                    struct reactor *reactor) {
+    struct body_reader *reader = malloc(sizeof *reader);
+    if (!reader)
+        return NULL;
+    struct rlimit descriptors = {0};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    *reader = (struct body_reader){
+        .options = *options,
+        .reactor = reactor,
+        .idle_limit = MIN(descriptors.rlim_cur / DESCRIPTOR_SHARE / options->reactors, IDLE_LIMIT)};
+    expiry_queue_init(&reader->idle, reactor, IDLE_TIME, expire);
+    if (table_init(&reader->by_serial, IDLE_LIMIT))
+        return reader;
+    body_reader_free(reader);
+    return NULL;
+}
+
+void body_reader_free(struct body_reader *reader) {
+    if (!reader)
+        return;
+    expiry_queue_empty(&reader->idle);
+    table_free(&reader->by_serial);
+    free(reader);
+}
+
+static struct body_file *new_file(struct body_reader *reader, size_t note_count, struct span url) {
+    struct body_file *file =
+        calloc(1, sizeof *file + note_count * sizeof file->notes[0] + url.length);
+    if (!file)
+        return NULL;
+    char *cursor = (char *)&file->notes[note_count];
+    file->owner = reader;
+    file->users = 1;
+    file->fd = -1;
+    file->url = span_place(url, &cursor);
+    file->note_count = note_count;
+    list_init(&file->waiters);
+    return file;
+}
+
+static struct span key_of(const uint64_t *serial) {
+    return (struct span){(const char *)serial, sizeof *serial};
+}
+
+static struct body_file *file_for_entry(struct body_reader *reader, const struct entry *entry) {
+    struct table_item *item = table_find(&reader->by_serial, key_of(&entry->body_serial));
+    struct body_file *file;
+    if (item) {
+        file = OWNER_OF(item, struct body_file, item);
+        reader->idle_count -= file->users++ == 0;
+        expiry_stop(&file->idleness);
+    } else {
+        file = new_file(reader, MIN(block_count(entry->length), NOTE_LIMIT), entry->url);
+        if (!file)
+            return NULL;
+        file->serial = entry->body_serial;
+        file->length = entry->length;
+        file->seal = entry->seal;
+        file->variant = entry->variant;
+        file->listed = true;
+        table_add(&reader->by_serial, &file->item, key_of(&file->serial));
+    }
+    file->entry_serial = MAX(file->entry_serial, entry->serial);
+    return file;
+}
+
+static struct body_file *file_for_spool(struct body_reader *reader, struct spool *spool) {
+    struct body_file *file = new_file(reader, SPOOL_NOTES, SPAN(""));
+    if (file)
+        file->spool = spool_hold(spool);
+    return file;
+}
+
+static void release_file(struct body_file *file) {
+    struct body_reader *reader = file->owner;
+    if (--file->users)
+        return;
+    if (!file->listed || file->fd < 0) {
+        destroy(file);
+        return;
+    }
+    expiry_start(&reader->idle, &file->idleness);
+    if (++reader->idle_count > reader->idle_limit)
+        expiry_queue_expire_oldest(&reader->idle);
+}
+
+/* A worker's job: to read and check one block, and before that, to open the file if need be. */
+struct check {
+    struct job job;
+    struct body_file *file; /* the worker reads only what never changes */
+    uint64_t block;
+    int fd;
+    enum block_verdict verdict;
+};
+
+static struct block_note *note_for(struct body_file *file, uint64_t block) {
+    return &file->notes[block % file->note_count];
+}
+
+static void run_check(struct job *job) {
+    struct check *check = OWNER_OF(job, struct check, job);
+    const struct body_file *file = check->file;
+    const struct body_reader_options *options = &file->owner->options;
+    ++*options->cold_reads;
+    if (file->spool) {
+        check->verdict = spool_check(file->spool, check->block);
+        return;
+    }
+    if (check->fd < 0)
+        check->fd = folder_open_body(options->folder, file->serial, O_RDONLY);
+    if (check->fd >= 0)
+        check->verdict = block_check(check->fd, file->length, file->seal, check->block);
+    else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
+        check->verdict = BLOCK_UNKNOWN;
+    else
+        check->verdict = BLOCK_DAMAGED;
+}
+
+static void end_check(struct job *job) {
+    struct check *check = OWNER_OF(job, struct check, job);
+    struct body_file *file = check->file;
+    struct reactor *reactor = file->owner->reactor;
+    struct block_note *note = note_for(file, check->block);
+    file->fd = check->fd;
+    file->opening = false;
+    if (check->verdict == BLOCK_SOUND) {
+        *note = (struct block_note){check->block, reactor_now(reactor) + WARM_TIME, NOTE_PLAIN};
+    } else {
+        note->state = NOTE_LOST;
+        unlist_file(file);
+    }
+    if (check->verdict == BLOCK_DAMAGED && !file->spool) {
+        repair_note_bad_file(file->owner->options.repair, file->serial);
+        repair_remove_entry(file->owner->options.repair, file->url, &file->variant,
+                            file->entry_serial);
+    }
+    for (struct link *link; (link = list_shift(&file->waiters));)
+        reactor_schedule(reactor, OWNER_OF(link, struct body_cursor, link)->wake);
+    free(check);
+    release_file(file);
+}
+
+/* Afterwards some check of the file is under way, unless it returns false. */
+static bool start_check(struct body_file *file, uint64_t block) {
+    struct block_note *note = note_for(file, block);
+    if (file->opening || note->state == NOTE_CHECKING)
+        return true;
+    struct check *check = note->state == NOTE_LOST ? NULL : malloc(sizeof *check);
+    if (!check)
+        return false;
+    *check = (struct check){
+        .job = {.work = run_check, .done = end_check, .reactor = file->owner->reactor},
+        .file = file,
+        .block = block,
+        .fd = file->fd};
+    if (!workers_submit(file->owner->options.pool, &check->job)) {
+        free(check);
+        return false;
+    }
+    *note = (struct block_note){.block = block, .state = NOTE_CHECKING};
+    file->opening = !file->spool && file->fd < 0;
+    file->users++;
+    return true;
+}
+
+static bool is_warm(struct body_file *file, uint64_t block, uint64_t length, int64_t now) {
+    const struct block_note *note = note_for(file, block);
+    return (note->block == block && now < note->warm_until) ||
+           (file->spool && block * BLOCK_SIZE + SPOOL_WARM_TAIL >= length);
+}
+
+static bool attach(struct body_cursor *cursor, struct body_file *file, struct task *wake) {
+    *cursor = (struct body_cursor){.file = file, .wake = wake};
+    return file != NULL;
+}
+
+bool body_open(struct body_cursor *cursor, struct body_reader *reader, const struct entry *entry,
+               struct task *wake) {
+    return attach(cursor, file_for_entry(reader, entry), wake);
+}
+
+bool body_open_spool(struct body_cursor *cursor, struct body_reader *reader, struct spool *spool,
+                     struct task *wake) {
+    return attach(cursor, file_for_spool(reader, spool), wake);
+}
+
+void body_close(struct body_cursor *cursor) {
+    link_remove(&cursor->link);
+    if (cursor->file)
+        release_file(cursor->file);
+    cursor->file = NULL;
+}
+
+enum body_state body_reach(struct body_cursor *cursor, uint64_t offset, int *fd, uint64_t *count) {
+    struct body_file *file = cursor->file;
+    uint64_t length = file->spool ? spool_length(file->spool) : file->length;
+    uint64_t first = offset / BLOCK_SIZE, blocks = block_count(length), end = first;
+    int64_t now = reactor_now(file->owner->reactor);
+    link_remove(&cursor->link);
+    if (offset >= length)
+        return BODY_LOST;
+    for (; end < MIN(first + RUN_LIMIT, blocks) && is_warm(file, end, length, now); end++) {
+        struct block_note *note = note_for(file, end);
+        if (note->block == end && note->warm_until)
+            note->warm_until = now + WARM_TIME;
+    }
+    if (end == first && !start_check(file, first))
+        return BODY_LOST;
+    for (uint64_t ahead = first + 1; ahead < MIN(first + 1 + READ_AHEAD, blocks); ahead++)
+        if (!is_warm(file, ahead, length, now))
+            start_check(file, ahead);
+    if (end == first) {
+        list_append(&file->waiters, &cursor->link);
+        return BODY_WAIT;
+    }
+    *fd = file->spool ? spool_fd(file->spool) : file->fd;
+    *count = MIN(end * BLOCK_SIZE, length) - offset;
+    return BODY_READY;
+}

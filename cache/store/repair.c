@@ -1,0 +1,39 @@
+#include "cache/store/repair.h"
+
+#include <stdlib.h>
+
+#define PENDING_LIMIT 256
+
+struct entry_removal {
+    struct store_change change;
+    struct repair *repair;
+    struct variant variant;
+    char url[];
+};
+
+static void end_removal(struct store_change *change) {
+    struct entry_removal *removal = OWNER_OF(change, struct entry_removal, change);
+    /* Counted only now, since a file is also missing when its entry has just been evicted. */
+    removal->repair->removed += change->objects;
+    removal->repair->pending--;
+    free(removal);
+}
+
+void repair_remove_entry(struct repair *repair, struct span url, const struct variant *variant,
+                         uint64_t serial) {
+    struct entry_removal *removal =
+        ++repair->pending <= PENDING_LIMIT ? malloc(sizeof *removal + url.length) : NULL;
+    if (!removal) {
+        repair->pending--;
+        return;
+    }
+    char *cursor = removal->url;
+    removal->repair = repair;
+    removal->variant = variant ? *variant : (struct variant){0};
+    removal->change = (struct store_change){.action = STORE_REMOVE,
+                                            .selector = {SELECT_URL, span_place(url, &cursor)},
+                                            .before = variant ? serial + 1 : 0,
+                                            .variant = &removal->variant,
+                                            .done = end_removal};
+    writer_submit(repair->writer, &removal->change);
+}

@@ -1,0 +1,31 @@
+/* Has the writer remove the entries that readers find to be damaged, so that they are fetched
+ * again. Any thread; nothing here blocks. */
+#ifndef CACHE_STORE_REPAIR_H
+#define CACHE_STORE_REPAIR_H
+
+#include "cache/store/writer.h"
+
+/* A zeroed one is ready once it has a writer. It must last until the writer has stopped. */
+struct repair {
+    struct writer *writer;
+    atomic_uint pending;            /* removals that are under way */
+    _Atomic uint64_t removed;       /* entries, in this run */
+    _Atomic uint64_t bad_files[64]; /* serials of body files lately found to be damaged */
+};
+
+/* Has the URL's unreadable records removed, and also this variant, if it is given and its serial is
+ * no higher. It may do nothing, and then the next reader asks again. */
+void repair_remove_entry(struct repair *repair, struct span url, const struct variant *variant,
+                         uint64_t serial);
+
+/* A client whose transfer broke off tries again sooner than the removal is committed. These keep it
+ * from the same body file meanwhile. */
+static inline void repair_note_bad_file(struct repair *repair, uint64_t body_serial) {
+    repair->bad_files[body_serial % COUNT_OF(repair->bad_files)] = body_serial;
+}
+
+static inline bool repair_is_bad_file(const struct repair *repair, uint64_t body_serial) {
+    return repair->bad_files[body_serial % COUNT_OF(repair->bad_files)] == body_serial;
+}
+
+#endif
