@@ -59,7 +59,7 @@ struct entry {
     uint8_t lifetime_source;
     struct address origin; /* of no family if it is not known */
 
-    uint64_t seal; /* the store's: it ties the entry to its body's checksums */
+    uint64_t body_check; /* the store's: a small body's checksum, or the seed of a file's */
 };
 
 static inline bool variant_equal(const struct variant *a, const struct variant *b) {

@@ -109,11 +109,11 @@ static struct fill *awaitable_fill(const struct attempt *attempt) {
 static bool find_best(struct attempt *attempt) {
     struct lookup *lookup = attempt->lookup;
     struct store_reader *reader = attempt->handle->reader;
-    struct store_query query = {attempt->key, select_variant, lookup, lookup->warmed};
+    struct store_query query = {attempt->key, select_variant, lookup, lookup->prefetched};
     enum store_answer answer = store_find(reader, &query, &attempt->stored, &attempt->best_body);
     if (answer == STORE_COLD &&
-        store_warm(reader, attempt->key, &lookup->warming, lookup->source.wake)) {
-        lookup->warmed = true;
+        store_prefetch(reader, attempt->key, &lookup->prefetch, lookup->source.wake)) {
+        lookup->prefetched = true;
         return false;
     }
     attempt->saw_other_variant |= answer == STORE_OTHER_VARIANT;
@@ -190,8 +190,8 @@ static bool await(struct attempt *attempt, struct fill *fill, enum lookup_wait w
     return true;
 }
 
-/* A large body gets its seal when it is committed, and until then no update can name it. */
-static bool best_is_unsealed(const struct attempt *attempt) {
+/* A large body gets its body_check at the commit, and until then no update can name it. */
+static bool best_is_uncommitted_file(const struct attempt *attempt) {
     return attempt->best && attempt->best != &attempt->stored &&
            !attempt->complete.state.refreshed && entry_body_is_file(attempt->best);
 }
@@ -199,7 +199,7 @@ static bool best_is_unsealed(const struct attempt *attempt) {
 static bool stake_claim(struct attempt *attempt, bool is_background) {
     struct lookup *lookup = attempt->lookup;
     /* The last attempt registers whatever has changed, so it cannot vouch for the entry. */
-    bool may_validate = !attempt->is_last && !best_is_unsealed(attempt);
+    bool may_validate = !attempt->is_last && !best_is_uncommitted_file(attempt);
     struct claim_order order = {.demand = &lookup->demand,
                                 .key = attempt->key,
                                 .stale = may_validate ? attempt->best : NULL,
@@ -243,7 +243,7 @@ static bool go_forward(struct attempt *attempt) {
         struct fill *pending = awaitable_fill(attempt);
         if (pending && is_worth_waiting(attempt))
             return await(attempt, pending, WAITS_FOR_HEAD);
-        if (best_is_unsealed(attempt))
+        if (best_is_uncommitted_file(attempt))
             return await(attempt, attempt->complete.fill, WAITS_FOR_COMMIT);
     }
     return stake_claim(attempt, false);
@@ -336,7 +336,7 @@ static enum lookup_outcome bypass(struct lookup *lookup, const struct store_key 
 
 enum lookup_outcome lookup_run(struct lookup *lookup, enum origin_state origin) {
     struct cache_handle *handle = lookup->source.handle;
-    if (lookup->warming.job)
+    if (lookup->prefetch.job)
         return LOOKUP_WAIT;
     lookup->now = store_now(handle->cache->store);
     enum lookup_outcome outcome = lookup->wait ? check_awaited_fill(lookup) : LOOKUP_NOTHING;
@@ -367,8 +367,8 @@ void lookup_begin(struct lookup *lookup, struct cache_handle *handle, struct tas
 
 void lookup_close(struct lookup *lookup) {
     stop_waiting(lookup);
-    if (lookup->warming.job)
-        store_warm_cancel(&lookup->warming);
+    if (lookup->prefetch.job)
+        store_prefetch_cancel(&lookup->prefetch);
     source_close(&lookup->source);
     claim_free(lookup->claim, REASON_ABANDONED);
     lookup->claim = NULL;

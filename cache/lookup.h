@@ -39,8 +39,8 @@ struct lookup {
     int64_t wait_ends, patience_ends; /* for this wait, and for all of them */
     struct variant expected;
     uint64_t distrust_before;
-    struct store_warming warming;
-    bool warmed, has_failed_recheck;
+    struct store_prefetch prefetch;
+    bool prefetched, has_failed_recheck;
 };
 
 /* After a miss: whether there is a stored response, which would not do as it is. */

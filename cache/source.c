@@ -39,7 +39,7 @@ void source_close(struct source *source) {
 
 static struct piece read_file(struct source *source, uint64_t offset, uint64_t end) {
     struct piece piece = {.kind = PIECE_FILE};
-    enum body_state state = body_reach(&source->cursor, offset, &piece.fd, &piece.length);
+    enum body_state state = body_locate(&source->cursor, offset, &piece.fd, &piece.length);
     if (state != BODY_READY)
         return (struct piece){.kind = state == BODY_WAIT ? PIECE_WAIT : PIECE_LOST};
     piece.length = MIN(piece.length, end - offset);

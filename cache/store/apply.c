@@ -12,7 +12,7 @@ struct siblings {
     size_t count;    /* of the other variants that may stay */
     uint64_t oldest; /* the lowest serial among those */
     bool has_former; /* this variant is stored */
-    uint64_t former_place;
+    uint64_t former_queue_key;
 };
 
 static bool next_item(struct batch *batch, struct scan *scan, struct scan_item *item) {
@@ -31,7 +31,7 @@ static struct siblings survey(struct batch *batch, struct scan scan, const struc
         } else if (variant_equal(&stored->variant, &entry->variant)) {
             siblings.supersede |= stored->serial > entry->serial;
             siblings.has_former = true;
-            siblings.former_place = item.head.place;
+            siblings.former_queue_key = item.head.queue_key;
         } else {
             siblings.count++;
             siblings.oldest = MIN(siblings.oldest, stored->serial);
@@ -49,7 +49,7 @@ static void displace(struct batch *batch, struct scan scan, const struct entry *
             batch_erase_records(batch, item.key);
         else if (!span_equal(stored->vary, entry->vary) ||
                  (crowded && stored->serial == siblings->oldest))
-            batch_erase_entry(batch, item.key, item.head.place);
+            batch_erase_entry(batch, item.key, item.head.queue_key);
     }
 }
 
@@ -71,46 +71,47 @@ static uint64_t map_charge(const struct batch *batch, const struct store_change 
 
 /* Not the allowance, which spools squeeze: in a burst, every object would seem a large one. */
 static uint64_t capacity_of(const struct batch *batch, enum tier tier) {
-    const struct space *space = batch->space;
-    uint64_t map = MIN(batch->database->file_size, space->ceiling);
-    return tier == TIER_MAP ? space->ceiling / 4 * 3 : space->size - map;
+    const struct quota *quota = batch->quota;
+    uint64_t map = MIN(batch->database->file_size, quota->ceiling);
+    return tier == TIER_MAP ? quota->ceiling / 4 * 3 : quota->size - map;
 }
 
-/* A new body takes over the place of the one that it replaces, if it can. */
-static uint64_t choose_place(struct batch *batch, enum tier tier, struct ticket *ticket,
-                             const struct ticket *former) {
-    if (former && place_tier(former->place) == tier)
-        return former->place;
-    uint64_t name = batch_name_of(record_key_as(&ticket->key, RECORD_HEAD));
+/* A new body takes over the queue key of the one that it replaces, if it can. */
+static uint64_t choose_queue_key(struct batch *batch, enum tier tier, struct queue_record *queued,
+                                 const struct queue_record *former) {
+    if (former && queue_key_tier(former->queue_key) == tier)
+        return former->queue_key;
+    uint64_t name = batch_name_of(record_key_as(&queued->key, RECORD_HEAD));
     enum s3fifo_queue queue =
-        former ? place_queue(former->place)
+        former ? queue_key_queue(former->queue_key)
                : s3fifo_admit(&batch->policies[tier], &batch->ledger.totals.tiers[tier],
-                              capacity_of(batch, tier), name, ticket->charge);
-    return batch_new_place(batch, tier, queue);
+                              capacity_of(batch, tier), name, queued->charge);
+    return batch_new_queue_key(batch, tier, queue);
 }
 
 static void write_entry(struct batch *batch, const struct store_change *change, struct span text,
-                        const struct ticket *former) {
+                        const struct queue_record *former) {
     struct head_record head = {.entry = *change->entry};
-    struct ticket ticket = {.length = head.entry.length, .body_serial = head.entry.body_serial};
+    struct queue_record queued = {.length = head.entry.length,
+                                  .body_serial = head.entry.body_serial};
     enum tier tier = entry_body_is_file(&head.entry) ? TIER_FILES : TIER_MAP;
-    record_key_make(&ticket.key, text, &head.entry.variant);
+    record_key_make(&queued.key, text, &head.entry.variant);
     if (former)
         batch_erase_body(batch, former);
     if (tier == TIER_FILES) {
         struct spool_file file = spool_describe(change->spool);
-        head.entry.seal = file.seal;
-        ticket.charge = file.reserved;
-        batch_adopt(batch, change->spool);
+        head.entry.body_check = file.body_seed;
+        queued.charge = file.reserved;
+        batch_add_file(batch, change->spool);
     } else {
-        head.entry.seal = body_record_seal(head.entry.body_serial, change->body);
-        ticket.charge = map_charge(batch, change);
+        head.entry.body_check = body_record_checksum(head.entry.body_serial, change->body);
+        queued.charge = map_charge(batch, change);
         if (change->body.length)
-            batch_write_body(batch, &ticket.key, change->body);
+            batch_write_body(batch, &queued.key, change->body);
     }
-    head.place = ticket.place = choose_place(batch, tier, &ticket, former);
-    batch_write_head(batch, &ticket.key, &head);
-    batch_write_ticket(batch, &ticket, former);
+    head.queue_key = queued.queue_key = choose_queue_key(batch, tier, &queued, former);
+    batch_write_head(batch, &queued.key, &head);
+    batch_write_queue_record(batch, &queued, former);
     batch->ledger.stored++;
     batch->adds = true;
 }
@@ -128,8 +129,9 @@ bool apply_put(struct batch *batch, struct store_change *change) {
     if (siblings.supersede)
         return true;
     displace(batch, scan, entry, &siblings);
-    struct ticket former;
-    bool replaces = siblings.has_former && batch_read_ticket(batch, siblings.former_place, &former);
+    struct queue_record former;
+    bool replaces =
+        siblings.has_former && batch_read_queue_record(batch, siblings.former_queue_key, &former);
     struct span text = {scan.range.bytes, scan.range.length - 1};
     write_entry(batch, change, text, replaces ? &former : NULL);
     batch->ledger.totals.objects += !siblings.has_former;
@@ -149,9 +151,9 @@ void apply_update(struct batch *batch, struct store_change *change) {
         stored.entry.body_serial != entry->body_serial || stored.entry.serial > entry->serial ||
         !span_equal(stored.entry.vary, entry->vary))
         return;
-    struct head_record head = {*entry, stored.place};
+    struct head_record head = {*entry, stored.queue_key};
     head.entry.length = stored.entry.length;
-    head.entry.seal = stored.entry.seal;
+    head.entry.body_check = stored.entry.body_check;
     batch_write_head(batch, &key, &head);
     batch->adds = true;
 }
@@ -176,9 +178,9 @@ bool apply_removal(struct batch *batch, const struct store_change *change,
             removal->objects++;
             removal->bytes += item.head.entry.length;
             if (erases && change->selector.kind == SELECT_URL)
-                batch_erase_entry(batch, item.key, item.head.place);
+                batch_erase_entry(batch, item.key, item.head.queue_key);
             else if (erases)
-                batch_retire_entry(batch, item.key, item.head.place);
+                batch_erase_entry_lazily(batch, item.key, item.head.queue_key);
         }
         batch->spent += LOOKING_COST;
     }

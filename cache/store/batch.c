@@ -2,17 +2,17 @@
 
 #include <errno.h>
 
-#include "cache/store/fault.h"
+#include "cache/store/crash_guard.h"
 #include "core/clock.h"
 #include "core/hash.h"
 
-#define RETIRED_LIMIT (8 * MIB)
+#define ORPHAN_LIMIT (8 * MIB)
 
 /* Something to do after the commit. */
 struct effect {
-    enum { INDEX_ADD, INDEX_REMOVE, RETIRE_TICKET, ADOPT_SPOOL, REMOVE_FILE } kind;
+    enum { INDEX_ADD, INDEX_REMOVE, NOTE_ORPHAN, ADOPT_SPOOL, REMOVE_FILE } kind;
     union {
-        uint64_t number; /* a name in the index, a place, or a body's serial */
+        uint64_t number; /* a name in the index, a queue key, or a body's serial */
         struct spool *spool;
     };
 };
@@ -74,9 +74,10 @@ bool batch_read_head(struct batch *batch, struct span key, struct head_record *h
     return get(batch, batch->entries, key, &record) && head_record_decode(key, record, head);
 }
 
-bool batch_read_ticket(struct batch *batch, uint64_t place, struct ticket *ticket) {
-    return !batch->error && batch_check(batch, database_seek_ticket(batch->queue, place, ticket)) &&
-           ticket->place == place;
+bool batch_read_queue_record(struct batch *batch, uint64_t queue_key, struct queue_record *queued) {
+    return !batch->error &&
+           batch_check(batch, database_seek_queue_record(batch->queue, queue_key, queued)) &&
+           queued->queue_key == queue_key;
 }
 
 void batch_write_head(struct batch *batch, struct record_key *key, const struct head_record *head) {
@@ -97,7 +98,7 @@ void batch_write_body(struct batch *batch, struct record_key *key, struct span b
     batch->ledger.totals.body_bytes += body.length;
 }
 
-void batch_adopt(struct batch *batch, struct spool *spool) {
+void batch_add_file(struct batch *batch, struct spool *spool) {
     struct spool_file file = spool_describe(spool);
     uint64_t number;
     put(batch, batch->files, database_number_key(file.serial, &number), SPAN(""));
@@ -105,49 +106,49 @@ void batch_adopt(struct batch *batch, struct spool *spool) {
     batch->allowances[TIER_FILES] += file.reserved;
 }
 
-uint64_t batch_new_place(struct batch *batch, enum tier tier, enum s3fifo_queue queue) {
-    return place_make(tier, queue, batch->ledger.totals.next_position++);
+uint64_t batch_new_queue_key(struct batch *batch, enum tier tier, enum s3fifo_queue queue) {
+    return queue_key_make(tier, queue, batch->ledger.totals.next_position++);
 }
 
 /* `sign` is 1 or -1. */
-static void count(struct batch *batch, const struct ticket *ticket, uint64_t sign) {
-    struct s3fifo_load *load = &batch->ledger.totals.tiers[place_tier(ticket->place)];
-    load->objects[place_queue(ticket->place)] += sign;
-    load->bytes[place_queue(ticket->place)] += sign * ticket->charge;
-    if (place_tier(ticket->place) == TIER_FILES)
-        batch->ledger.totals.body_bytes += sign * ticket->length;
+static void count(struct batch *batch, const struct queue_record *queued, uint64_t sign) {
+    struct s3fifo_load *load = &batch->ledger.totals.tiers[queue_key_tier(queued->queue_key)];
+    load->objects[queue_key_queue(queued->queue_key)] += sign;
+    load->bytes[queue_key_queue(queued->queue_key)] += sign * queued->charge;
+    if (queue_key_tier(queued->queue_key) == TIER_FILES)
+        batch->ledger.totals.body_bytes += sign * queued->length;
 }
 
-/* The index is left alone for a ticket that loading has yet to reach. */
-static bool is_indexed(const struct batch *batch, const struct ticket *ticket) {
-    return ticket && ticket->place < batch->ledger.unindexed;
+/* The index is left alone for a queue record that loading has yet to reach. */
+static bool is_indexed(const struct batch *batch, const struct queue_record *queued) {
+    return queued && queued->queue_key < batch->ledger.unindexed;
 }
 
-static void reindex(struct batch *batch, const struct ticket *ticket, bool was, bool is) {
+static void reindex(struct batch *batch, const struct queue_record *queued, bool was, bool is) {
     if (was == is)
         return;
-    uint64_t name = batch_name_of((struct span){ticket->key.bytes, ticket->key.length});
+    uint64_t name = batch_name_of((struct span){queued->key.bytes, queued->key.length});
     defer(batch, (struct effect){is ? INDEX_ADD : INDEX_REMOVE, .number = name});
     batch->index_additions += is;
 }
 
-static void unfile(struct batch *batch, const struct ticket *ticket) {
+static void dequeue(struct batch *batch, const struct queue_record *queued) {
     uint64_t number;
-    if (!erase(batch, batch->queue, database_number_key(ticket->place, &number), NULL))
+    if (!erase(batch, batch->queue, database_number_key(queued->queue_key, &number), NULL))
         batch_check(batch, MDB_CORRUPTED);
-    count(batch, ticket, (uint64_t)-1);
+    count(batch, queued, (uint64_t)-1);
 }
 
-void batch_write_ticket(struct batch *batch, const struct ticket *ticket,
-                        const struct ticket *former) {
-    char record[TICKET_SIZE_LIMIT];
+void batch_write_queue_record(struct batch *batch, const struct queue_record *queued,
+                              const struct queue_record *former) {
+    char record[QUEUE_RECORD_SIZE_LIMIT];
     uint64_t number;
     if (former)
-        unfile(batch, former);
-    put(batch, batch->queue, database_number_key(ticket->place, &number),
-        ticket_encode(ticket, record));
-    count(batch, ticket, 1);
-    reindex(batch, ticket, is_indexed(batch, former), is_indexed(batch, ticket));
+        dequeue(batch, former);
+    put(batch, batch->queue, database_number_key(queued->queue_key, &number),
+        queue_record_encode(queued, record));
+    count(batch, queued, 1);
+    reindex(batch, queued, is_indexed(batch, former), is_indexed(batch, queued));
 }
 
 static void erase_file(struct batch *batch, uint64_t serial) {
@@ -167,19 +168,19 @@ static void erase_small_body(struct batch *batch, struct record_key *key) {
         deduct(&batch->ledger.totals.body_bytes, length);
 }
 
-void batch_erase_body(struct batch *batch, const struct ticket *ticket) {
-    struct record_key key = ticket->key;
-    if (place_tier(ticket->place) == TIER_FILES)
-        erase_file(batch, ticket->body_serial);
+void batch_erase_body(struct batch *batch, const struct queue_record *queued) {
+    struct record_key key = queued->key;
+    if (queue_key_tier(queued->queue_key) == TIER_FILES)
+        erase_file(batch, queued->body_serial);
     else
         erase_small_body(batch, &key);
 }
 
-void batch_erase_ticket(struct batch *batch, const struct ticket *ticket) {
-    unfile(batch, ticket);
-    reindex(batch, ticket, is_indexed(batch, ticket), false);
-    if (place_tier(ticket->place) == TIER_FILES)
-        erase_file(batch, ticket->body_serial);
+void batch_erase_queue_record(struct batch *batch, const struct queue_record *queued) {
+    dequeue(batch, queued);
+    reindex(batch, queued, is_indexed(batch, queued), false);
+    if (queue_key_tier(queued->queue_key) == TIER_FILES)
+        erase_file(batch, queued->body_serial);
     spend_page(batch);
 }
 
@@ -194,20 +195,20 @@ void batch_erase_records(struct batch *batch, struct span key) {
     }
 }
 
-void batch_erase_entry(struct batch *batch, struct span key, uint64_t place) {
-    struct ticket ticket;
+void batch_erase_entry(struct batch *batch, struct span key, uint64_t queue_key) {
+    struct queue_record queued;
     batch_erase_records(batch, key);
-    if (batch_read_ticket(batch, place, &ticket))
-        batch_erase_ticket(batch, &ticket);
+    if (batch_read_queue_record(batch, queue_key, &queued))
+        batch_erase_queue_record(batch, &queued);
 }
 
-void batch_retire_entry(struct batch *batch, struct span key, uint64_t place) {
-    if (place_tier(place) == TIER_FILES || buffer_length(batch->retired) >= RETIRED_LIMIT) {
-        batch_erase_entry(batch, key, place);
+void batch_erase_entry_lazily(struct batch *batch, struct span key, uint64_t queue_key) {
+    if (queue_key_tier(queue_key) == TIER_FILES || buffer_length(batch->orphans) >= ORPHAN_LIMIT) {
+        batch_erase_entry(batch, key, queue_key);
         return;
     }
     batch_erase_records(batch, key);
-    defer(batch, (struct effect){RETIRE_TICKET, .number = place});
+    defer(batch, (struct effect){NOTE_ORPHAN, .number = queue_key});
     spend_page(batch);
 }
 
@@ -218,11 +219,11 @@ static void open_cursor(struct batch *batch, MDB_dbi table, MDB_cursor **cursor)
 
 void batch_begin(struct batch *batch) {
     struct database *database = batch->database;
-    fault_zone_enter();
+    crash_guard_enter();
     /* One reader that has lost the processor could make the file outgrow its ceiling for good. */
-    if (database->file_size > batch->space->ceiling / 2)
+    if (database->file_size > batch->quota->ceiling / 2)
         database_await_readers(database);
-    space_allowances(batch->space, batch->allowances);
+    quota_allowances(batch->quota, batch->allowances);
     batch_check(batch, database->broken ? MDB_CORRUPTED
                                         : mdb_txn_begin(database->env, NULL, 0, &batch->txn));
     open_cursor(batch, database->meta, &batch->meta);
@@ -247,7 +248,7 @@ static void write_state(struct batch *batch) {
  * would be left, past the last page or among the free ones. */
 static void secure_disk_room(struct batch *batch) {
     struct database *database = batch->database;
-    uint64_t spare = MIN(MAX(batch->space->ceiling / 16, 32 * KIB), MIB);
+    uint64_t spare = MIN(MAX(batch->quota->ceiling / 16, 32 * KIB), MIB);
     uint64_t needed = roundup(batch->spent + spare, database->page_size);
     int error = database_allocate(database, database_extent(database) + needed);
     if (batch->adds && database->file_size < database_live_bytes(database, batch->txn) + needed)
@@ -279,8 +280,8 @@ static void take_effect(struct batch *batch) {
         case INDEX_REMOVE:
             index_remove(batch->index, effect.number);
             break;
-        case RETIRE_TICKET: /* one that is forgotten goes when eviction reaches it */
-            buffer_add(batch->retired,
+        case NOTE_ORPHAN: /* one that is forgotten goes when eviction reaches it */
+            buffer_add(batch->orphans,
                        (struct span){(const char *)&effect.number, sizeof effect.number});
             break;
         case ADOPT_SPOOL:
@@ -292,7 +293,7 @@ static void take_effect(struct batch *batch) {
             break;
         }
     }
-    space_publish(batch->space, batch->database->file_size,
+    quota_publish(batch->quota, batch->database->file_size,
                   s3fifo_bytes(&batch->ledger.totals.tiers[TIER_FILES]), adopted);
 }
 
@@ -301,7 +302,7 @@ int batch_end(struct batch *batch) {
         commit(batch);
     if (batch->txn)
         mdb_txn_abort(batch->txn);
-    fault_zone_leave();
+    crash_guard_leave();
     if (!batch->error)
         take_effect(batch);
     buffer_free(&batch->effects);

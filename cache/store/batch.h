@@ -5,14 +5,14 @@
 
 #include "cache/store/database.h"
 #include "cache/store/index.h"
-#include "cache/store/space.h"
+#include "cache/store/quota.h"
 #include "cache/store/spool.h"
 #include "core/buffer.h"
 
 /* What the writer carries from one batch to the next. */
 struct ledger {
     struct totals totals;
-    uint64_t unindexed;       /* the index has the tickets before this place */
+    uint64_t unindexed;       /* the index has the queue records before this queue key */
     uint64_t to_shed[TIERS];  /* objects to evict because the disk is full */
     uint64_t stored, evicted; /* in this run */
 };
@@ -20,11 +20,11 @@ struct ledger {
 struct batch {
     struct database *database;
     struct index *index;
-    struct space *space;
+    struct quota *quota;
     const struct state_record *identity; /* as at the start of this run */
     struct ledger ledger;    /* a copy, which replaces the writer's if the batch commits */
     struct s3fifo *policies; /* one for each tier */
-    struct buffer *retired;  /* places of tickets whose entries are gone */
+    struct buffer *orphans;  /* keys of queue records whose entries are gone */
     MDB_txn *txn;
     MDB_cursor *meta, *entries, *queue, *files;
     int error;
@@ -38,7 +38,7 @@ struct batch {
     size_t index_additions;
 };
 
-/* The fields down to `retired` are set, as is `budget`, and the rest is zero. */
+/* The fields down to `orphans` are set, as is `budget`, and the rest is zero. */
 void batch_begin(struct batch *batch);
 /* Commits durably, unless nothing changed, and returns the batch's error. */
 int batch_end(struct batch *batch);
@@ -57,28 +57,28 @@ bool batch_has_record(struct batch *batch, struct span key);
 /* Each is false if the record is missing or damaged. A head points into the map until the next
  * change. */
 bool batch_read_head(struct batch *batch, struct span key, struct head_record *head);
-bool batch_read_ticket(struct batch *batch, uint64_t place, struct ticket *ticket);
+bool batch_read_queue_record(struct batch *batch, uint64_t queue_key, struct queue_record *queued);
 
 void batch_write_head(struct batch *batch, struct record_key *key, const struct head_record *head);
 void batch_write_body(struct batch *batch, struct record_key *key, struct span body);
 /* Has the database name the spool's file. */
-void batch_adopt(struct batch *batch, struct spool *spool);
+void batch_add_file(struct batch *batch, struct spool *spool);
 
-/* The next place at the young end of a queue. */
-uint64_t batch_new_place(struct batch *batch, enum tier tier, enum s3fifo_queue queue);
-/* Files a ticket. With `former`, that one goes, and its entry keeps its hits. */
-void batch_write_ticket(struct batch *batch, const struct ticket *ticket,
-                        const struct ticket *former);
-/* Removes a ticket, and its body file. */
-void batch_erase_ticket(struct batch *batch, const struct ticket *ticket);
-/* Removes the body that a ticket stands for, from the map or the folder. */
-void batch_erase_body(struct batch *batch, const struct ticket *ticket);
+/* The next key at the young end of a queue. */
+uint64_t batch_new_queue_key(struct batch *batch, enum tier tier, enum s3fifo_queue queue);
+/* Writes a queue record. With `former`, that one goes, and its entry keeps its hits. */
+void batch_write_queue_record(struct batch *batch, const struct queue_record *queued,
+                              const struct queue_record *former);
+/* Removes a queue record, and its body file. */
+void batch_erase_queue_record(struct batch *batch, const struct queue_record *queued);
+/* Removes the body that a queue record stands for, from the map or the folder. */
+void batch_erase_body(struct batch *batch, const struct queue_record *queued);
 /* Removes a record, and if it is a head, the small body behind it. The key may be in the map. */
 void batch_erase_records(struct batch *batch, struct span key);
 /* Removes an entry whose head is sound, with all that belongs to it. */
-void batch_erase_entry(struct batch *batch, struct span key, uint64_t place);
-/* The same, but the ticket may only be added to `retired`. Neighbouring entries have their tickets
- * all over the queues, and removing those is most of the work of a long purge. */
-void batch_retire_entry(struct batch *batch, struct span key, uint64_t place);
+void batch_erase_entry(struct batch *batch, struct span key, uint64_t queue_key);
+/* The same, but the queue record may only be added to `orphans`. Neighbouring entries have their
+ * queue records all over the queues, and removing those is most of the work of a long purge. */
+void batch_erase_entry_lazily(struct batch *batch, struct span key, uint64_t queue_key);
 
 #endif

@@ -6,12 +6,12 @@
 
 #define PIECE_SIZE (64 * KIB)
 
-enum block_verdict block_compare(int fd, uint64_t length, uint64_t seal, uint64_t block,
+enum block_verdict block_compare(int fd, uint64_t length, uint64_t body_seed, uint64_t block,
                                  uint64_t checksum) {
     XXH3_state_t *hash = XXH3_createState();
     if (!hash)
         return BLOCK_UNKNOWN;
-    XXH3_64bits_reset_withSeed(hash, block_seed(seal, block));
+    XXH3_64bits_reset_withSeed(hash, block_seed(body_seed, block));
     uint64_t offset = block * BLOCK_SIZE, end = MIN(offset + BLOCK_SIZE, length);
     while (offset < end) {
         char piece[PIECE_SIZE];
@@ -26,10 +26,10 @@ enum block_verdict block_compare(int fd, uint64_t length, uint64_t seal, uint64_
     return sound ? BLOCK_SOUND : BLOCK_DAMAGED;
 }
 
-enum block_verdict block_check(int fd, uint64_t length, uint64_t seal, uint64_t block) {
+enum block_verdict block_check(int fd, uint64_t length, uint64_t body_seed, uint64_t block) {
     uint64_t checksum;
     off_t offset = (off_t)(length + block * BLOCK_CHECKSUM_SIZE);
     if (pread(fd, &checksum, sizeof checksum, offset) != sizeof checksum)
         return BLOCK_DAMAGED;
-    return block_compare(fd, length, seal, block, le64toh(checksum));
+    return block_compare(fd, length, body_seed, block, le64toh(checksum));
 }

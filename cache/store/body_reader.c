@@ -49,7 +49,7 @@ struct body_file {
     struct spool *spool; /* if it is set, the descriptor and the length are the spool's */
     int fd;              /* -1 until the first check has ended */
     bool opening;
-    uint64_t serial, length, seal;
+    uint64_t serial, length, body_seed;
 
     /* The entry, to remove it by if the file is damaged. */
     struct span url;
@@ -147,7 +147,7 @@ static struct body_file *file_for_entry(struct body_reader *reader, const struct
             return NULL;
         file->serial = entry->body_serial;
         file->length = entry->length;
-        file->seal = entry->seal;
+        file->body_seed = entry->body_check;
         file->variant = entry->variant;
         file->listed = true;
         table_add(&reader->by_serial, &file->item, key_of(&file->serial));
@@ -201,7 +201,7 @@ static void run_check(struct job *job) {
     if (check->fd < 0)
         check->fd = folder_open_body(options->folder, file->serial, O_RDONLY);
     if (check->fd >= 0)
-        check->verdict = block_check(check->fd, file->length, file->seal, check->block);
+        check->verdict = block_check(check->fd, file->length, file->body_seed, check->block);
     else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
         check->verdict = BLOCK_UNKNOWN;
     else
@@ -283,7 +283,7 @@ void body_close(struct body_cursor *cursor) {
     cursor->file = NULL;
 }
 
-enum body_state body_reach(struct body_cursor *cursor, uint64_t offset, int *fd, uint64_t *count) {
+enum body_state body_locate(struct body_cursor *cursor, uint64_t offset, int *fd, uint64_t *count) {
     struct body_file *file = cursor->file;
     uint64_t length = file->spool ? spool_length(file->spool) : file->length;
     uint64_t first = offset / BLOCK_SIZE, blocks = block_count(length), end = first;

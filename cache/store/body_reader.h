@@ -49,6 +49,6 @@ enum body_state {
 /* Asks for the byte at `offset`, which is within the body, or for a spool, within what has been
  * appended. With BODY_READY, *count bytes (at least one) from that same offset of *fd may be sent
  * now. It reads ahead. */
-enum body_state body_reach(struct body_cursor *cursor, uint64_t offset, int *fd, uint64_t *count);
+enum body_state body_locate(struct body_cursor *cursor, uint64_t offset, int *fd, uint64_t *count);
 
 #endif

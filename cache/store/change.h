@@ -28,7 +28,7 @@ enum store_action {
 struct store_change {
     enum store_action action;
 
-    const struct entry *entry; /* its seal is ignored */
+    const struct entry *entry; /* its body_check is ignored */
     struct span body;          /* of a small entry that is put */
     struct spool *spool;       /* of a large one: finished; it stays the submitter's to release */
 

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cache/store/fault.h"
+#include "cache/store/crash_guard.h"
 #include "core/clock.h"
 #include "core/log.h"
 
@@ -25,8 +25,8 @@ static bool database_error_is_damage(int error) {
 void database_note_error(struct database *database, int error) {
     if (!database_error_is_damage(error))
         return;
-    if (!database->condemned && fault_leave_marker(database->folder->fd))
-        database->condemned = true;
+    if (!database->has_damage_marker && crash_guard_write_marker(database->folder->fd))
+        database->has_damage_marker = true;
     if (!atomic_exchange(&database->broken, true))
         log_error("the cache's database in %s is damaged (%s); requests go to their origins until "
                   "Larder is restarted, which sets it aside",
@@ -175,7 +175,7 @@ static int check_length(struct database *database) {
 static int try_open(struct database *database, const struct database_options *options,
                     struct state_record *state) {
     *state = (struct state_record){0};
-    fault_zone_enter();
+    crash_guard_enter();
     int error = open_environment(database, options);
     if (!error)
         error = check_length(database);
@@ -183,7 +183,7 @@ static int try_open(struct database *database, const struct database_options *op
         error = open_tables(database, state);
     if (!error)
         measure(database);
-    fault_zone_leave();
+    crash_guard_leave();
     return error;
 }
 
@@ -232,9 +232,9 @@ void database_close(struct database *database) {
 int database_compact(struct database *database) {
     int folder = database->folder->fd;
     int copy = openat(folder, FOLDER_DATABASE_COPY, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    fault_zone_enter();
+    crash_guard_enter();
     int error = copy < 0 ? errno : mdb_env_copyfd2(database->env, copy, MDB_CP_COMPACT);
-    fault_zone_leave();
+    crash_guard_leave();
     database_close(database);
     if (!error &&
         (fsync(copy) < 0 || renameat(folder, FOLDER_DATABASE_COPY, folder, FOLDER_DATABASE) < 0))
@@ -250,7 +250,7 @@ int database_read(struct database *database, MDB_dbi table,
         return MDB_CORRUPTED;
     MDB_txn *txn;
     MDB_cursor *cursor;
-    fault_zone_enter();
+    crash_guard_enter();
     int error = mdb_txn_begin(database->env, NULL, MDB_RDONLY, &txn);
     if (!error) {
         error = mdb_cursor_open(txn, table, &cursor);
@@ -260,7 +260,7 @@ int database_read(struct database *database, MDB_dbi table,
         }
         mdb_txn_abort(txn);
     }
-    fault_zone_leave();
+    crash_guard_leave();
     database_note_error(database, error);
     return error;
 }
@@ -275,9 +275,9 @@ int database_check_deletable(const struct database *database, struct span record
     return pages <= RECORD_LIMIT / database->page_size + 1 ? 0 : MDB_CORRUPTED;
 }
 
-int database_seek_ticket(MDB_cursor *queue, uint64_t place, struct ticket *ticket) {
+int database_seek_queue_record(MDB_cursor *queue, uint64_t queue_key, struct queue_record *queued) {
     uint64_t number;
-    struct span key = database_number_key(place, &number), record;
+    struct span key = database_number_key(queue_key, &number), record;
     int error = database_move(queue, MDB_SET_RANGE, &key, &record);
     if (error)
         return error;
@@ -285,5 +285,5 @@ int database_seek_ticket(MDB_cursor *queue, uint64_t place, struct ticket *ticke
         return MDB_CORRUPTED;
     memcpy(&number, key.data, sizeof number);
     number = be64toh(number);
-    return number >= place && ticket_decode(number, record, ticket) ? 0 : MDB_CORRUPTED;
+    return number >= queue_key && queue_record_decode(number, record, queued) ? 0 : MDB_CORRUPTED;
 }

@@ -22,8 +22,8 @@ struct database {
     uint64_t file_size;       /* the writer's */
     _Atomic uint64_t commits; /* in this run; it rises before anybody is told of a commit */
     /* Its structure is damaged. Nothing is read or written any more, and the next start sets it
-     * aside; `condemned` says that the marker for that is on the disk. */
-    atomic_bool broken, condemned;
+     * aside; `has_damage_marker` says that the marker for that is on the disk. */
+    atomic_bool broken, has_damage_marker;
 };
 
 struct database_options {
@@ -87,7 +87,7 @@ static inline struct span database_number_key(uint64_t number, uint64_t *storage
 /* 0 or MDB_CORRUPTED. Due before a record that LMDB has just given is deleted. */
 int database_check_deletable(const struct database *database, struct span record);
 
-/* The first ticket at `place` or after it; MDB_NOTFOUND if there is none. */
-int database_seek_ticket(MDB_cursor *queue, uint64_t place, struct ticket *ticket);
+/* The first queue record at `queue_key` or after it; MDB_NOTFOUND if there is none. */
+int database_seek_queue_record(MDB_cursor *queue, uint64_t queue_key, struct queue_record *queued);
 
 #endif

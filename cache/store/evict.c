@@ -1,46 +1,48 @@
 #include "cache/store/evict.h"
 
-static bool take_oldest(struct batch *batch, enum tier tier, struct ticket *ticket) {
+static bool take_oldest(struct batch *batch, enum tier tier, struct queue_record *queued) {
     enum s3fifo_queue queue = s3fifo_choose(&batch->ledger.totals.tiers[tier]);
-    int error = database_seek_ticket(batch->queue, place_make(tier, queue, 0), ticket);
-    /* The totals promised a ticket in this queue. */
-    if (error == MDB_NOTFOUND ||
-        (!error && (place_tier(ticket->place) != tier || place_queue(ticket->place) != queue)))
+    int error = database_seek_queue_record(batch->queue, queue_key_make(tier, queue, 0), queued);
+    /* The totals promised a queue record in this queue. */
+    if (error == MDB_NOTFOUND || (!error && (queue_key_tier(queued->queue_key) != tier ||
+                                             queue_key_queue(queued->queue_key) != queue)))
         error = MDB_CORRUPTED;
     return batch_check(batch, error);
 }
 
-static void requeue(struct batch *batch, const struct ticket *ticket, struct head_record *head) {
-    struct ticket moved = *ticket;
-    head->place = moved.place = batch_new_place(batch, place_tier(ticket->place), S3FIFO_MAIN);
+static void requeue(struct batch *batch, const struct queue_record *queued,
+                    struct head_record *head) {
+    struct queue_record moved = *queued;
+    head->queue_key = moved.queue_key =
+        batch_new_queue_key(batch, queue_key_tier(queued->queue_key), S3FIFO_MAIN);
     batch_write_head(batch, &moved.key, head);
-    batch_write_ticket(batch, &moved, ticket);
+    batch_write_queue_record(batch, &moved, queued);
 }
 
 static void judge_oldest(struct batch *batch, enum tier tier) {
-    struct ticket ticket;
-    if (!take_oldest(batch, tier, &ticket))
+    struct queue_record queued;
+    if (!take_oldest(batch, tier, &queued))
         return;
-    struct span key = record_key_as(&ticket.key, RECORD_HEAD);
+    struct span key = record_key_as(&queued.key, RECORD_HEAD);
     struct head_record head;
     bool readable = batch_read_head(batch, key, &head);
-    if (!readable || head.place != ticket.place) {
+    if (!readable || head.queue_key != queued.queue_key) {
         /* Its head was damaged, and may have been dropped or replaced since. */
         if (!readable && batch_has_record(batch, key))
             batch_erase_records(batch, key);
-        batch_erase_ticket(batch, &ticket);
+        batch_erase_queue_record(batch, &queued);
         return;
     }
     uint64_t name = batch_name_of(key);
     unsigned hits = index_hits(batch->index, name);
     if (s3fifo_judge(&batch->policies[tier], &batch->ledger.totals.tiers[tier],
-                     place_queue(ticket.place), name, &hits) == S3FIFO_KEEP) {
+                     queue_key_queue(queued.queue_key), name, &hits) == S3FIFO_KEEP) {
         index_set_hits(batch->index, name, hits);
-        requeue(batch, &ticket, &head);
+        requeue(batch, &queued, &head);
         return;
     }
     batch_erase_records(batch, key);
-    batch_erase_ticket(batch, &ticket);
+    batch_erase_queue_record(batch, &queued);
     batch->ledger.evicted++;
     if (batch->ledger.to_shed[tier])
         batch->ledger.to_shed[tier]--;
@@ -76,14 +78,14 @@ bool evict_for(struct batch *batch, uint64_t incoming) {
     return false;
 }
 
-void evict_retired(struct batch *batch) {
-    for (uint64_t place; buffer_length(batch->retired) && batch_has_room(batch);) {
-        struct ticket ticket;
-        memcpy(&place, buffer_span(batch->retired).data, sizeof place);
-        buffer_consume(batch->retired, sizeof place);
-        if (batch_read_ticket(batch, place, &ticket))
-            batch_erase_ticket(batch, &ticket);
+void evict_orphans(struct batch *batch) {
+    for (uint64_t queue_key; buffer_length(batch->orphans) && batch_has_room(batch);) {
+        struct queue_record queued;
+        memcpy(&queue_key, buffer_span(batch->orphans).data, sizeof queue_key);
+        buffer_consume(batch->orphans, sizeof queue_key);
+        if (batch_read_queue_record(batch, queue_key, &queued))
+            batch_erase_queue_record(batch, &queued);
     }
-    if (batch->error || !buffer_length(batch->retired))
-        buffer_free(batch->retired);
+    if (batch->error || !buffer_length(batch->orphans))
+        buffer_free(batch->orphans);
 }

@@ -8,7 +8,7 @@
  * are empty. False if the batch ran out first. */
 bool evict_for(struct batch *batch, uint64_t incoming);
 
-/* Removes retired tickets for as long as the batch has room. */
-void evict_retired(struct batch *batch);
+/* Removes the queue records in `orphans` for as long as the batch has room. */
+void evict_orphans(struct batch *batch);
 
 #endif

@@ -82,80 +82,80 @@ static struct index_table *new_table(size_t names) {
     return table;
 }
 
-bool index_init(struct index *index, size_t seats, size_t expected) {
+bool index_init(struct index *index, size_t hazards, size_t expected) {
     index->table = new_table(expected);
-    index->seats = aligned_alloc(alignof(struct index_seat), seats * sizeof *index->seats);
-    if (!index->table || !index->seats)
+    index->hazards = aligned_alloc(alignof(struct index_hazard), hazards * sizeof *index->hazards);
+    if (!index->table || !index->hazards)
         return false;
-    memset(index->seats, 0, seats * sizeof *index->seats);
-    index->seat_count = seats;
+    memset(index->hazards, 0, hazards * sizeof *index->hazards);
+    index->hazard_count = hazards;
     return true;
 }
 
 void index_free(struct index *index) {
     free(index->table);
-    free(index->seats);
+    free(index->hazards);
 }
 
-struct index_seat *index_take_seat(struct index *index) {
-    for (size_t i = 0; i < index->seat_count; i++)
-        if (!atomic_exchange(&index->seats[i].taken, true))
-            return &index->seats[i];
+struct index_hazard *index_hazard_acquire(struct index *index) {
+    for (size_t i = 0; i < index->hazard_count; i++)
+        if (!atomic_exchange(&index->hazards[i].taken, true))
+            return &index->hazards[i];
     return NULL;
 }
 
-void index_leave_seat(struct index_seat *seat) {
-    seat->taken = false;
+void index_hazard_release(struct index_hazard *hazard) {
+    hazard->taken = false;
 }
 
 uint64_t index_name(uint64_t url_hash, const struct variant *variant) {
     return (url_hash & URL_BITS) | NAMED | (uint64_t)variant->bytes[0] << 20;
 }
 
-static struct index_table *enter(struct index *index, struct index_seat *seat) {
+static struct index_table *enter(struct index *index, struct index_hazard *hazard) {
     struct index_table *table;
     do {
         table = index->table;
-        seat->table = table;
+        hazard->table = table;
     } while (table != index->table);
     return table;
 }
 
-static void leave(struct index_seat *seat) {
-    atomic_store_explicit(&seat->table, NULL, memory_order_release);
+static void leave(struct index_hazard *hazard) {
+    atomic_store_explicit(&hazard->table, NULL, memory_order_release);
 }
 
-struct index_sighting index_look(struct index *index, struct index_seat *seat, uint64_t url_hash,
-                                 int64_t now) {
-    struct index_sighting sighting = {0};
-    struct index_table *table = enter(index, seat);
+struct index_match index_probe(struct index *index, struct index_hazard *hazard, uint64_t url_hash,
+                               int64_t now) {
+    struct index_match match = {0};
+    struct index_table *table = enter(index, hazard);
     size_t at = home_of(table, url_hash);
     for (uint64_t slot; (slot = seek(table, &at, url_hash, URL_BITS)); at = after(table, at)) {
         int64_t idle = idle_time(slot, now);
-        sighting.present = true;
-        sighting.hit |= hits_of(slot) > 0;
-        sighting.idle = MAX(sighting.idle, idle);
+        match.present = true;
+        match.hit |= hits_of(slot) > 0;
+        match.idle = MAX(match.idle, idle);
     }
-    leave(seat);
-    return sighting;
+    leave(hazard);
+    return match;
 }
 
-void index_count_hit(struct index *index, struct index_seat *seat, uint64_t name, int64_t now) {
-    struct index_table *table = enter(index, seat);
+void index_count_hit(struct index *index, struct index_hazard *hazard, uint64_t name, int64_t now) {
+    struct index_table *table = enter(index, hazard);
     size_t at = home_of(table, name);
     uint64_t slot = seek(table, &at, name, NAME_BITS);
     uint64_t hits = MIN(hits_of(slot) + 1, S3FIFO_HIT_LIMIT);
     if (slot)
         amend_slot(table, at, slot, name | hits << HITS_SHIFT | stamp_of(now));
-    leave(seat);
+    leave(hazard);
 }
 
-void index_touch(struct index *index, struct index_seat *seat, uint64_t url_hash, int64_t now) {
-    struct index_table *table = enter(index, seat);
+void index_touch(struct index *index, struct index_hazard *hazard, uint64_t url_hash, int64_t now) {
+    struct index_table *table = enter(index, hazard);
     size_t at = home_of(table, url_hash);
     for (uint64_t slot; (slot = seek(table, &at, url_hash, URL_BITS)); at = after(table, at))
         amend_slot(table, at, slot, (slot & ~TIME_BITS) | stamp_of(now));
-    leave(seat);
+    leave(hazard);
 }
 
 static void insert(struct index_table *table, uint64_t slot) {
@@ -178,8 +178,8 @@ static bool rebuild(struct index *index, size_t names) {
     }
     index->table = table;
     /* A reactor is inside a table for the length of one search. */
-    for (size_t i = 0; i < index->seat_count; i++)
-        while (index->seats[i].table == old)
+    for (size_t i = 0; i < index->hazard_count; i++)
+        while (index->hazards[i].table == old)
             sched_yield();
     free(old);
     return true;

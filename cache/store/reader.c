@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "cache/store/fault.h"
-#include "cache/store/warmth.h"
+#include "cache/store/crash_guard.h"
+#include "cache/store/residency.h"
 #include "core/clock.h"
 
 struct store_reader {
@@ -15,8 +15,8 @@ struct store_reader {
     struct workers *pool;
     _Atomic uint64_t *cold_reads;
     struct reactor *reactor;
-    struct index_seat *seat;
-    struct warmth warmth;
+    struct index_hazard *hazard;
+    struct residency residency;
 
     MDB_txn *txn; /* lookups share it until the next commit, or the end of the reactor's pass */
     MDB_cursor *entries;
@@ -30,13 +30,13 @@ struct store_reader {
 
 static bool open_cursor(struct store_reader *reader) {
     const struct database *database = reader->database;
-    fault_zone_enter();
+    crash_guard_enter();
     int error = mdb_txn_begin(database->env, NULL, MDB_RDONLY, &reader->txn);
     if (!error) {
         error = mdb_cursor_open(reader->txn, database->entries, &reader->entries);
         mdb_txn_reset(reader->txn);
     }
-    fault_zone_leave();
+    crash_guard_leave();
     return !error;
 }
 
@@ -81,14 +81,14 @@ struct store_reader *reader_new(const struct reader_options *options, struct rea
     reader->cold_reads = options->cold_reads;
     reader->reactor = reactor;
     reader->end_snapshot.run = end_snapshot;
-    reader->seat = index_take_seat(reader->index);
+    reader->hazard = index_hazard_acquire(reader->index);
     struct body_reader_options bodies = {.folder = options->database->folder,
                                          .pool = options->pool,
                                          .repair = options->repair,
                                          .cold_reads = options->cold_reads,
                                          .reactors = options->reactors};
     reader->bodies = body_reader_new(&bodies, reactor);
-    if (reader->bodies && reader->seat && open_cursor(reader))
+    if (reader->bodies && reader->hazard && open_cursor(reader))
         return reader;
     store_reader_free(reader);
     return NULL;
@@ -104,8 +104,8 @@ void store_reader_free(struct store_reader *reader) {
         mdb_cursor_close(reader->entries);
     if (reader->txn)
         mdb_txn_abort(reader->txn);
-    if (reader->seat)
-        index_leave_seat(reader->seat);
+    if (reader->hazard)
+        index_hazard_release(reader->hazard);
     free(reader);
 }
 
@@ -156,9 +156,9 @@ static enum store_answer find_head(struct search *search) {
         return STORE_ABSENT;
     if (!entry->vary.length)
         return STORE_FOUND;
-    fault_zone_leave();
+    crash_guard_leave();
     bool selected = query->select(query->context, entry->vary, &variant);
-    fault_zone_enter();
+    crash_guard_enter();
     if (!selected)
         return STORE_OTHER_VARIANT;
     if (variant_equal(&variant, &entry->variant))
@@ -189,12 +189,12 @@ static enum store_answer read_map(struct store_reader *reader, const struct stor
                                   struct entry *entry, struct span *small_body) {
     struct search search = {.reader = reader, .query = query};
     enum store_answer answer = STORE_ABSENT;
-    fault_zone_enter();
+    crash_guard_enter();
     if (take_snapshot(reader))
         answer = find_head(&search);
     if (answer == STORE_FOUND && !find_body(&search, small_body))
         answer = STORE_ABSENT;
-    fault_zone_leave();
+    crash_guard_leave();
     if (answer == STORE_FOUND)
         *entry = search.head.entry;
     return answer;
@@ -207,19 +207,19 @@ enum store_answer store_find(struct store_reader *reader, const struct store_que
     uint64_t hash = query->key->hash;
     int64_t now = reactor_now(reader->reactor);
     bool complete = index->complete;
-    struct index_sighting sighting = index_look(index, reader->seat, hash, now);
-    if ((complete && !sighting.present) || reader->database->broken)
+    struct index_match match = index_probe(index, reader->hazard, hash, now);
+    if ((complete && !match.present) || reader->database->broken)
         return STORE_ABSENT;
-    enum temperature temperature =
-        query->warmed ? TEMPERATURE_HOT : warmth_judge(&reader->warmth, sighting, now);
-    if (temperature == TEMPERATURE_COLD)
+    enum residency_guess guess =
+        query->prefetched ? RESIDENCY_CERTAIN : residency_estimate(&reader->residency, match, now);
+    if (guess == RESIDENCY_UNLIKELY)
         return STORE_COLD;
-    int64_t began = temperature == TEMPERATURE_WARM ? clock_microseconds(CLOCK_MONOTONIC) : 0;
+    int64_t began = guess == RESIDENCY_LIKELY ? clock_microseconds(CLOCK_MONOTONIC) : 0;
     enum store_answer answer = read_map(reader, query, entry, small_body);
     if (began)
-        warmth_note_lookup(&reader->warmth, clock_microseconds(CLOCK_MONOTONIC) - began, now);
+        residency_note_lookup(&reader->residency, clock_microseconds(CLOCK_MONOTONIC) - began, now);
     if (answer == STORE_FOUND)
-        index_count_hit(index, reader->seat, index_name(hash, &entry->variant), now);
+        index_count_hit(index, reader->hazard, index_name(hash, &entry->variant), now);
     return answer;
 }
 
@@ -232,10 +232,10 @@ void store_cancel_borrow(struct store_reader *reader) {
     reader->borrower = NULL;
 }
 
-struct store_warming_job {
+struct store_prefetch_job {
     struct job job;
     struct store_reader *reader;
-    struct store_warming *warming; /* NULL once it is cancelled */
+    struct store_prefetch *prefetch; /* NULL once it is cancelled */
     struct task *wake;
     uint64_t hash;
     struct record_key first_key;
@@ -254,7 +254,7 @@ static void touch(struct span record, size_t page_size) {
 }
 
 static int touch_records(void *context, MDB_cursor *entries) {
-    struct store_warming_job *job = context;
+    struct store_prefetch_job *job = context;
     struct span key = record_key_as(&job->first_key, RECORD_HEAD), record;
     struct span text = record_key_text(key);
     int error = database_move(entries, MDB_SET_RANGE, &key, &record);
@@ -266,36 +266,36 @@ static int touch_records(void *context, MDB_cursor *entries) {
     return error;
 }
 
-static void warm(struct job *generic) {
-    struct store_warming_job *job = OWNER_OF(generic, struct store_warming_job, job);
+static void run_prefetch(struct job *generic) {
+    struct store_prefetch_job *job = OWNER_OF(generic, struct store_prefetch_job, job);
     struct database *database = job->reader->database;
-    long before = warmth_disk_reads();
+    long before = residency_disk_reads();
     database_read(database, database->entries, touch_records, job);
-    job->read_the_disk = warmth_disk_reads() != before;
+    job->read_the_disk = residency_disk_reads() != before;
     ++*job->reader->cold_reads;
 }
 
-static void end_warming(struct job *generic) {
-    struct store_warming_job *job = OWNER_OF(generic, struct store_warming_job, job);
+static void end_prefetch(struct job *generic) {
+    struct store_prefetch_job *job = OWNER_OF(generic, struct store_prefetch_job, job);
     struct store_reader *reader = job->reader;
-    warmth_note_warming(&reader->warmth, job->read_the_disk);
-    index_touch(reader->index, reader->seat, job->hash, reactor_now(reader->reactor));
-    if (job->warming) {
-        job->warming->job = NULL;
+    residency_note_prefetch(&reader->residency, job->read_the_disk);
+    index_touch(reader->index, reader->hazard, job->hash, reactor_now(reader->reactor));
+    if (job->prefetch) {
+        job->prefetch->job = NULL;
         reactor_schedule(reader->reactor, job->wake);
     }
     free(job);
 }
 
-bool store_warm(struct store_reader *reader, const struct store_key *key,
-                struct store_warming *warming, struct task *wake) {
-    struct store_warming_job *job = malloc(sizeof *job);
+bool store_prefetch(struct store_reader *reader, const struct store_key *key,
+                    struct store_prefetch *prefetch, struct task *wake) {
+    struct store_prefetch_job *job = malloc(sizeof *job);
     if (!job)
         return false;
-    *job = (struct store_warming_job){
-        .job = {.work = warm, .done = end_warming, .reactor = reader->reactor},
+    *job = (struct store_prefetch_job){
+        .job = {.work = run_prefetch, .done = end_prefetch, .reactor = reader->reactor},
         .reader = reader,
-        .warming = warming,
+        .prefetch = prefetch,
         .wake = wake,
         .hash = key->hash};
     record_key_make(&job->first_key, key->text, &(struct variant){0});
@@ -303,12 +303,12 @@ bool store_warm(struct store_reader *reader, const struct store_key *key,
         free(job);
         return false;
     }
-    warming->job = job;
+    prefetch->job = job;
     return true;
 }
 
-void store_warm_cancel(struct store_warming *warming) {
-    if (warming->job)
-        warming->job->warming = NULL;
-    warming->job = NULL;
+void store_prefetch_cancel(struct store_prefetch *prefetch) {
+    if (prefetch->job)
+        prefetch->job->prefetch = NULL;
+    prefetch->job = NULL;
 }

@@ -34,14 +34,14 @@ struct store_query {
      * returns false, nothing is found. */
     bool (*select)(void *context, struct span vary, struct variant *variant);
     void *context;
-    bool warmed; /* store_warm has just run for this key, so STORE_COLD is not an answer */
+    bool prefetched; /* store_prefetch has just run for this key, so STORE_COLD is not an answer */
 };
 
 enum store_answer {
     STORE_FOUND,
     STORE_ABSENT,        /* also if it was damaged, and then it is removed */
     STORE_OTHER_VARIANT, /* the URL is stored, but not for this request */
-    STORE_COLD,          /* looking might wait for the disk: use store_warm */
+    STORE_COLD,          /* looking might wait for the disk: use store_prefetch */
 };
 
 /* Sees everything whose change has been reported `done`. With STORE_FOUND, it counts a use, and
@@ -63,14 +63,14 @@ void store_borrow(struct store_reader *reader, struct store_borrower *borrower);
 void store_cancel_borrow(struct store_reader *reader);
 
 /* It lives in the asker's memory. A zeroed one is not pending, and may be cancelled. */
-struct store_warming {
-    struct store_warming_job *job; /* NULL unless it is pending */
+struct store_prefetch {
+    struct store_prefetch_job *job; /* NULL unless it is pending */
 };
 
 /* Has a worker read the URL's records into memory, and then schedules `wake`. False if the pool is
  * too busy or memory ran out. */
-bool store_warm(struct store_reader *reader, const struct store_key *key,
-                struct store_warming *warming, struct task *wake);
-void store_warm_cancel(struct store_warming *warming);
+bool store_prefetch(struct store_reader *reader, const struct store_key *key,
+                    struct store_prefetch *prefetch, struct task *wake);
+void store_prefetch_cancel(struct store_prefetch *prefetch);
 
 #endif

@@ -6,7 +6,7 @@
 #define CHECKSUM_SIZE 8
 #define KEY_TAIL_SIZE (1 + sizeof(struct variant) + 1)
 #define HEAD_FIXED_SIZE 118
-#define TICKET_FIXED_SIZE 32
+#define QUEUE_RECORD_FIXED_SIZE 32
 
 /* Numbers are little-endian. Whoever calls these has checked that there is room. */
 static inline void put(char **cursor, uint64_t number, size_t size) {
@@ -94,11 +94,11 @@ void head_record_encode(const struct head_record *head, struct span key, char *r
     const struct entry *entry = &head->entry;
     const struct span texts[] = {url_to_keep(entry), entry->vary, entry->head};
     char *cursor = record + CHECKSUM_SIZE;
-    put(&cursor, head->place, 8);
+    put(&cursor, head->queue_key, 8);
     put(&cursor, entry->serial, 8);
     put(&cursor, entry->body_serial, 8);
     put(&cursor, entry->length, 8);
-    put(&cursor, entry->seal, 8);
+    put(&cursor, entry->body_check, 8);
     put(&cursor, (uint64_t)entry->born, 8);
     put(&cursor, (uint64_t)entry->lifetime, 8);
     put(&cursor, (uint64_t)entry->stale_while_revalidate, 8);
@@ -122,11 +122,11 @@ bool head_record_decode(struct span key, struct span record, struct head_record 
         return false;
     struct entry *entry = &head->entry;
     const char *cursor = record.data + CHECKSUM_SIZE;
-    head->place = take(&cursor, 8);
+    head->queue_key = take(&cursor, 8);
     entry->serial = take(&cursor, 8);
     entry->body_serial = take(&cursor, 8);
     entry->length = take(&cursor, 8);
-    entry->seal = take(&cursor, 8);
+    entry->body_check = take(&cursor, 8);
     entry->born = (int64_t)take(&cursor, 8);
     entry->lifetime = (int64_t)take(&cursor, 8);
     entry->stale_while_revalidate = (int64_t)take(&cursor, 8);
@@ -149,37 +149,39 @@ bool head_record_decode(struct span key, struct span record, struct head_record 
     return true;
 }
 
-uint64_t body_record_seal(uint64_t body_serial, struct span body) {
+uint64_t body_record_checksum(uint64_t body_serial, struct span body) {
     return XXH3_64bits_withSeed(body.data, body.length, body_serial);
 }
 
 bool body_record_is_sound(const struct entry *entry, struct span record) {
     return record.length == entry->length &&
-           body_record_seal(entry->body_serial, record) == entry->seal;
+           body_record_checksum(entry->body_serial, record) == entry->body_check;
 }
 
-struct span ticket_encode(const struct ticket *ticket, char record[TICKET_SIZE_LIMIT]) {
+struct span queue_record_encode(const struct queue_record *queued,
+                                char record[QUEUE_RECORD_SIZE_LIMIT]) {
     char *cursor = record + CHECKSUM_SIZE;
-    put(&cursor, ticket->charge, 8);
-    put(&cursor, ticket->length, 8);
-    put(&cursor, ticket->body_serial, 8);
-    span_place((struct span){ticket->key.bytes, ticket->key.length - 1}, &cursor);
+    put(&cursor, queued->charge, 8);
+    put(&cursor, queued->length, 8);
+    put(&cursor, queued->body_serial, 8);
+    span_place((struct span){queued->key.bytes, queued->key.length - 1}, &cursor);
     *cursor++ = RECORD_HEAD;
-    sign(record, cursor, ticket->place);
+    sign(record, cursor, queued->queue_key);
     return (struct span){record, (size_t)(cursor - record)};
 }
 
-bool ticket_decode(uint64_t place, struct span record, struct ticket *ticket) {
-    struct span key = span_skip(record, TICKET_FIXED_SIZE);
-    if (place_tier(place) >= TIERS ||
-        !is_signed(record, TICKET_FIXED_SIZE, TICKET_SIZE_LIMIT, place) || !record_key_is_head(key))
+bool queue_record_decode(uint64_t queue_key, struct span record, struct queue_record *queued) {
+    struct span key = span_skip(record, QUEUE_RECORD_FIXED_SIZE);
+    if (queue_key_tier(queue_key) >= TIERS ||
+        !is_signed(record, QUEUE_RECORD_FIXED_SIZE, QUEUE_RECORD_SIZE_LIMIT, queue_key) ||
+        !record_key_is_head(key))
         return false;
     const char *cursor = record.data + CHECKSUM_SIZE;
-    ticket->place = place;
-    ticket->charge = take(&cursor, 8);
-    ticket->length = take(&cursor, 8);
-    ticket->body_serial = take(&cursor, 8);
-    record_key_copy(&ticket->key, key);
+    queued->queue_key = queue_key;
+    queued->charge = take(&cursor, 8);
+    queued->length = take(&cursor, 8);
+    queued->body_serial = take(&cursor, 8);
+    record_key_copy(&queued->key, key);
     return true;
 }
 

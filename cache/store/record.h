@@ -35,45 +35,48 @@ bool record_key_belongs(struct span key, struct span text);
 /* Bodies in the map and bodies in files compete for different room. */
 enum tier { TIER_MAP, TIER_FILES, TIERS };
 
-/* A place in the eviction queues: the queue in the top byte, and a rising position below it. */
-static inline uint64_t place_make(enum tier tier, enum s3fifo_queue queue, uint64_t position) {
+/* The key of a record in the eviction queues: the queue in the top byte, and a rising position
+ * below it. */
+static inline uint64_t queue_key_make(enum tier tier, enum s3fifo_queue queue, uint64_t position) {
     return (uint64_t)(tier * S3FIFO_QUEUES + queue) << 56 | position;
 }
 
-static inline enum tier place_tier(uint64_t place) {
-    return (enum tier)((place >> 56) / S3FIFO_QUEUES);
+static inline enum tier queue_key_tier(uint64_t queue_key) {
+    return (enum tier)((queue_key >> 56) / S3FIFO_QUEUES);
 }
 
-static inline enum s3fifo_queue place_queue(uint64_t place) {
-    return (enum s3fifo_queue)((place >> 56) % S3FIFO_QUEUES);
+static inline enum s3fifo_queue queue_key_queue(uint64_t queue_key) {
+    return (enum s3fifo_queue)((queue_key >> 56) % S3FIFO_QUEUES);
 }
 
 struct head_record {
     struct entry entry; /* once decoded, it points into the key and the record */
-    uint64_t place;     /* of its ticket */
+    uint64_t queue_key; /* of its queue record */
 };
 
 size_t head_record_size(const struct entry *entry);
 void head_record_encode(const struct head_record *head, struct span key, char *record);
 bool head_record_decode(struct span key, struct span record, struct head_record *head);
 
-/* A small body's record is its bytes. This is the seal that its entry must have. */
-uint64_t body_record_seal(uint64_t body_serial, struct span body);
+/* A small body's record is its bytes. This is the body_check that its entry must have. */
+uint64_t body_record_checksum(uint64_t body_serial, struct span body);
 bool body_record_is_sound(const struct entry *entry, struct span record);
 
 /* What stands for an entry in its queue. The queues' loads, the index and the body files follow the
- * tickets, so a ticket may outlast its head: one that was damaged, or purged with many others. */
-struct ticket {
-    uint64_t place;
+ * queue records, so one may outlast its head: one that was damaged, or purged with many
+ * others. */
+struct queue_record {
+    uint64_t queue_key;
     uint64_t charge; /* the room that it takes in its tier */
     uint64_t length, body_serial;
     struct record_key key; /* of the head */
 };
 
-#define TICKET_SIZE_LIMIT (32 + RECORD_KEY_LIMIT)
+#define QUEUE_RECORD_SIZE_LIMIT (32 + RECORD_KEY_LIMIT)
 
-struct span ticket_encode(const struct ticket *ticket, char record[TICKET_SIZE_LIMIT]);
-bool ticket_decode(uint64_t place, struct span record, struct ticket *ticket);
+struct span queue_record_encode(const struct queue_record *queued,
+                                char record[QUEUE_RECORD_SIZE_LIMIT]);
+bool queue_record_decode(uint64_t queue_key, struct span record, struct queue_record *queued);
 
 struct totals {
     struct s3fifo_load tiers[TIERS];

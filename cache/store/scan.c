@@ -2,7 +2,7 @@
 
 #include <openssl/crypto.h>
 
-#include "cache/store/fault.h"
+#include "cache/store/crash_guard.h"
 #include "http/url.h"
 
 static struct span span_of_key(const struct scan_key *key) {
@@ -120,10 +120,10 @@ static int walk_some(void *context, MDB_cursor *entries) {
         if (item.finding != SCAN_MATCH)
             continue;
         char position[SCAN_POSITION_SIZE];
-        fault_zone_leave();
+        crash_guard_leave();
         bool wanted =
             walk->visit(walk->context, &item.head.entry, scan_position(&walk->scan, position));
-        fault_zone_enter();
+        crash_guard_enter();
         if (!wanted)
             return MDB_NOTFOUND;
     }

@@ -20,9 +20,9 @@ enum spool_stage {
 
 struct spool {
     const struct folder *folder;
-    struct space *space;
+    struct quota *quota;
     struct workers *pool;
-    uint64_t serial, seal;
+    uint64_t serial, body_seed;
     atomic_uint references;
     _Atomic enum spool_stage stage;
 
@@ -45,14 +45,14 @@ struct spool *spool_new(const struct spool_options *options, uint64_t body_seria
         return NULL;
     }
     *spool = (struct spool){.folder = options->folder,
-                            .space = options->space,
+                            .quota = options->quota,
                             .pool = options->pool,
                             .serial = body_serial,
                             .references = 1,
                             .fd = -1,
                             .hash = hash};
-    arc4random_buf(&spool->seal, sizeof spool->seal);
-    XXH3_64bits_reset_withSeed(hash, block_seed(spool->seal, 0));
+    arc4random_buf(&spool->body_seed, sizeof spool->body_seed);
+    XXH3_64bits_reset_withSeed(hash, block_seed(spool->body_seed, 0));
     pthread_mutex_init(&spool->lock, NULL);
     return spool;
 }
@@ -69,7 +69,7 @@ static void dispose(struct job *job) {
     if (spool->stage != SPOOL_COMMITTED) {
         if (spool->fd >= 0)
             folder_remove_body(spool->folder, spool->serial);
-        space_release(spool->space, spool->reserved);
+        quota_release(spool->quota, spool->reserved);
     }
     pthread_mutex_destroy(&spool->lock);
     buffer_free(&spool->checksums);
@@ -89,7 +89,7 @@ void spool_release(struct spool *spool) {
 static bool fail(struct spool *spool, int error) {
     spool->stage = SPOOL_FAILED;
     if (error)
-        space_note_failure(spool->space, TIER_FILES, error);
+        quota_note_failure(spool->quota, TIER_FILES, error);
     return false;
 }
 
@@ -97,8 +97,8 @@ static bool fail(struct spool *spool, int error) {
 static bool prepare(struct spool *spool, uint64_t length) {
     if (spool->stage != SPOOL_GROWING)
         return false;
-    uint64_t needed = roundup(length + block_count(length) * BLOCK_CHECKSUM_SIZE, SPACE_BLOCK);
-    if (needed > spool->reserved && !space_reserve(spool->space, needed - spool->reserved))
+    uint64_t needed = roundup(length + block_count(length) * BLOCK_CHECKSUM_SIZE, QUOTA_BLOCK);
+    if (needed > spool->reserved && !quota_reserve(spool->quota, needed - spool->reserved))
         return fail(spool, 0);
     spool->reserved = needed;
     if (spool->fd < 0)
@@ -129,7 +129,7 @@ static bool write_all(struct spool *spool, const struct iovec *parts, int count)
 
 static void end_block(struct spool *spool, uint64_t next_block) {
     uint64_t checksum = htole64(XXH3_64bits_digest(spool->hash));
-    XXH3_64bits_reset_withSeed(spool->hash, block_seed(spool->seal, next_block));
+    XXH3_64bits_reset_withSeed(spool->hash, block_seed(spool->body_seed, next_block));
     pthread_mutex_lock(&spool->lock);
     buffer_add(&spool->checksums, (struct span){(const char *)&checksum, sizeof checksum});
     pthread_mutex_unlock(&spool->lock);
@@ -185,7 +185,7 @@ enum block_verdict spool_check(struct spool *spool, uint64_t block) {
     memcpy(&checksum, buffer_span(&spool->checksums).data + block * sizeof checksum,
            sizeof checksum);
     pthread_mutex_unlock(&spool->lock);
-    return block_compare(spool->fd, spool->length, spool->seal, block, le64toh(checksum));
+    return block_compare(spool->fd, spool->length, spool->body_seed, block, le64toh(checksum));
 }
 
 uint64_t spool_length(const struct spool *spool) {
@@ -202,7 +202,7 @@ bool spool_is_body_of(const struct spool *spool, const struct entry *entry) {
 }
 
 struct spool_file spool_describe(const struct spool *spool) {
-    return (struct spool_file){spool->serial, spool->seal, spool->reserved};
+    return (struct spool_file){spool->serial, spool->body_seed, spool->reserved};
 }
 
 void spool_note_commit(struct spool *spool) {

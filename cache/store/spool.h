@@ -6,7 +6,7 @@
 
 #include "cache/store/block.h"
 #include "cache/store/folder.h"
-#include "cache/store/space.h"
+#include "cache/store/quota.h"
 #include "core/workers.h"
 
 struct spool;
@@ -14,7 +14,7 @@ struct spool;
 /* What these point to must outlast the spool. */
 struct spool_options {
     const struct folder *folder;
-    struct space *space;
+    struct quota *quota;
     struct workers *pool; /* closes and removes the file */
 };
 
@@ -26,7 +26,7 @@ struct spool *spool_hold(struct spool *spool);
 void spool_release(struct spool *spool);
 
 /* These two block, so they are for jobs. After a failure the spool can never be stored, but what
- * was appended before stays readable. Appending reserves space, and may wait for eviction to make
+ * was appended before stays readable. Appending reserves room, and may wait for eviction to make
  * it. */
 bool spool_append(struct spool *spool, const struct iovec *parts, int count);
 /* Adds the checksums and syncs the file and its name. */
@@ -46,7 +46,7 @@ enum block_verdict spool_check(struct spool *spool, uint64_t block);
 bool spool_is_body_of(const struct spool *spool, const struct entry *entry);
 
 struct spool_file {
-    uint64_t serial, seal;
+    uint64_t serial, body_seed;
     uint64_t reserved; /* bytes of cache-size */
 };
 

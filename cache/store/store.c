@@ -8,7 +8,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "cache/store/fault.h"
+#include "cache/store/crash_guard.h"
 #include "cache/store/file_gc.h"
 #include "cache/store/reader.h"
 #include "cache/store/repair.h"
@@ -36,7 +36,7 @@ struct store {
 
     struct database database;
     struct index index;
-    struct space space;
+    struct quota quota;
 
     struct file_gc file_gc;
     atomic_bool stopping;
@@ -98,8 +98,8 @@ static uint64_t fixed_use(const struct store *store, uint64_t size) {
     return FOLDER_OVERHEAD + aside;
 }
 
-static void call_writer(struct space *space, bool urgent) {
-    writer_ask_for_room(OWNER_OF(space, struct store, space)->writer, urgent);
+static void call_writer(struct quota *quota, bool urgent) {
+    writer_ask_for_room(OWNER_OF(quota, struct store, quota)->writer, urgent);
 }
 
 static bool complain(void) {
@@ -114,13 +114,13 @@ static bool open_contents(struct store *store, uint64_t size) {
         return false;
     begin_run(store);
     const struct s3fifo_load *tiers = store->identity.totals.tiers;
-    space_set_size(&store->space, size, fixed_use(store, size));
-    space_publish(&store->space, store->database.file_size, s3fifo_bytes(&tiers[TIER_FILES]), 0);
+    quota_set_size(&store->quota, size, fixed_use(store, size));
+    quota_publish(&store->quota, store->database.file_size, s3fifo_bytes(&tiers[TIER_FILES]), 0);
     if (!index_init(&store->index, store->reactors,
                     s3fifo_objects(&tiers[TIER_MAP]) + s3fifo_objects(&tiers[TIER_FILES])))
         return complain();
     store->writer = writer_new(
-        &(struct writer_options){&store->database, &store->index, &store->space, &store->identity});
+        &(struct writer_options){&store->database, &store->index, &store->quota, &store->identity});
     if (!store->writer)
         return complain();
     writer_save_state(store->writer);
@@ -138,7 +138,7 @@ static void close_contents(struct store *store) {
 /* LMDB's file never shrinks, so after cache-size was lowered it is replaced by a compact copy. */
 static bool shrink(struct store *store, uint64_t size) {
     log_info("shrinking the cache in %s to fit cache-size", store->folder.path);
-    space_expect_compaction(&store->space);
+    quota_expect_compaction(&store->quota);
     writer_evict_now(store->writer);
     int error = store->database.broken ? 0 : database_compact(&store->database);
     database_note_error(&store->database, error);
@@ -151,10 +151,10 @@ static bool shrink(struct store *store, uint64_t size) {
 static bool start(struct store *store, const struct store_options *options) {
     if (!folder_open(&store->folder, options->folder))
         return false;
-    fault_watch(&store->folder);
+    crash_guard_install(&store->folder);
     if (!open_contents(store, options->size))
         return false;
-    uint64_t tolerated = store->space.ceiling + MAX(store->space.ceiling / 8, CEILING_SLACK);
+    uint64_t tolerated = store->quota.ceiling + MAX(store->quota.ceiling / 8, CEILING_SLACK);
     if (store->database.file_size > tolerated && !shrink(store, options->size))
         return false;
     store->read_pool = workers_start("store-read", READ_THREADS, QUEUE_LIMIT);
@@ -175,7 +175,7 @@ struct store *store_open(const struct store_options *options) {
         return NULL;
     }
     store->reactors = MAX(options->reactors, 1);
-    space_init(&store->space, call_writer);
+    quota_init(&store->quota, call_writer);
     if (start(store, options))
         return store;
     store_stop(store);
@@ -194,9 +194,9 @@ void store_close(struct store *store) {
     workers_free(store->read_pool);
     workers_free(store->write_pool);
     close_contents(store);
-    fault_unwatch();
+    crash_guard_uninstall();
     folder_close(&store->folder);
-    space_free(&store->space);
+    quota_free(&store->quota);
     free(store);
 }
 
@@ -217,7 +217,7 @@ const char *store_suffix(const struct store *store) {
 }
 
 bool store_is_accepting(const struct store *store) {
-    return !store->database.broken && space_is_accepting(&store->space);
+    return !store->database.broken && quota_is_accepting(&store->quota);
 }
 
 struct workers *store_read_pool(struct store *store) {
@@ -243,7 +243,7 @@ struct store_reader *store_reader_new(struct store *store, struct reactor *react
 }
 
 struct spool *store_spool_new(struct store *store, uint64_t body_serial) {
-    struct spool_options options = {&store->folder, &store->space, store->write_pool};
+    struct spool_options options = {&store->folder, &store->quota, store->write_pool};
     return spool_new(&options, body_serial);
 }
 
@@ -259,12 +259,12 @@ void store_figures(struct store *store, struct store_figures *figures) {
     *figures = (struct store_figures){
         .objects = serves ? writer.objects : 0,
         .bytes = serves ? writer.bytes : 0,
-        .disk_bytes = space_used(&store->space),
-        .capacity = store->space.size,
+        .disk_bytes = quota_used(&store->quota),
+        .capacity = store->quota.size,
         .stored = writer.stored,
         .evicted = writer.evicted,
         .damaged = writer.damaged + store->repair.removed + !serves,
-        .write_failures = store->space.failures,
+        .write_failures = store->quota.failures,
         .cold_reads = store->cold_reads,
     };
 }

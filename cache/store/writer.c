@@ -22,7 +22,7 @@
 struct writer {
     struct database *database;
     struct index *index;
-    struct space *space;
+    struct quota *quota;
     const struct state_record *identity;
     pthread_t thread;
     bool started;
@@ -39,7 +39,7 @@ struct writer {
     /* The rest is the thread's own. */
     struct ledger ledger;
     struct s3fifo policies[TIERS];
-    struct buffer retired;
+    struct buffer orphans;
     struct list waiting;  /* changes that have not begun */
     struct list removals; /* long ones, of which the first is under way */
     struct removal_progress progress;
@@ -63,14 +63,14 @@ static bool has_changes(const struct writer *writer) {
 }
 
 static struct batch new_batch(struct writer *writer) {
-    bool disk_is_tight = writer->cautious || !space_is_accepting(writer->space);
+    bool disk_is_tight = writer->cautious || !quota_is_accepting(writer->quota);
     return (struct batch){.database = writer->database,
                           .index = writer->index,
-                          .space = writer->space,
+                          .quota = writer->quota,
                           .identity = writer->identity,
                           .ledger = writer->ledger,
                           .policies = writer->policies,
-                          .retired = &writer->retired,
+                          .orphans = &writer->orphans,
                           .budget =
                               disk_is_tight ? MIN(writer->budget, TIGHT_BUDGET) : writer->budget};
 }
@@ -89,13 +89,13 @@ static bool end_batch(struct writer *writer, struct batch *batch) {
     if (error) {
         database_note_error(writer->database, error);
         if (!writer->database->broken)
-            space_note_failure(writer->space, TIER_MAP, error);
+            quota_note_failure(writer->quota, TIER_MAP, error);
         return false;
     }
     writer->ledger = batch->ledger;
     publish(writer);
     if (batch->adds)
-        space_note_success(writer->space);
+        quota_note_success(writer->quota);
     return true;
 }
 
@@ -147,7 +147,7 @@ static bool advance_removal(struct writer *writer, struct batch *batch,
     return apply_removal(batch, change, progress);
 }
 
-static int compare_places(const void *a, const void *b) {
+static int compare_queue_keys(const void *a, const void *b) {
     uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
     return (first > second) - (first < second);
 }
@@ -155,9 +155,10 @@ static int compare_places(const void *a, const void *b) {
 static void end_removal(struct writer *writer, struct list *ended) {
     struct link *link = list_shift(&writer->removals);
     /* In order, many of them share a page. */
-    if (buffer_length(&writer->retired))
-        qsort(writer->retired.data + writer->retired.start,
-              buffer_length(&writer->retired) / sizeof(uint64_t), sizeof(uint64_t), compare_places);
+    if (buffer_length(&writer->orphans))
+        qsort(writer->orphans.data + writer->orphans.start,
+              buffer_length(&writer->orphans) / sizeof(uint64_t), sizeof(uint64_t),
+              compare_queue_keys);
     record_outcome(change_of(link), &writer->progress);
     writer->progress_is_begun = false;
     list_append(ended, link);
@@ -176,8 +177,8 @@ static void recover(struct writer *writer, struct list *ended) {
         struct store_change *change = change_of(link);
         change->objects = change->bytes = change->damaged = 0;
         if (adds(change) || hopeless) {
-            /* Nothing in a condemned database will ever be served again. */
-            change->failed = adds(change) || !database->condemned;
+            /* Nothing in a database that is marked as damaged will ever be served again. */
+            change->failed = adds(change) || !database->has_damage_marker;
         } else {
             link_remove(link);
             list_append(&retried, link);
@@ -192,8 +193,8 @@ static void recover(struct writer *writer, struct list *ended) {
  * filling it, evicting would never end, so it is repeated only if it helped. */
 static void plan_shedding(struct writer *writer) {
     struct ledger *ledger = &writer->ledger;
-    bool map_refused = space_take_refusal(writer->space, TIER_MAP);
-    bool files_refused = space_take_refusal(writer->space, TIER_FILES);
+    bool map_refused = quota_take_refusal(writer->quota, TIER_MAP);
+    bool files_refused = quota_take_refusal(writer->quota, TIER_FILES);
     if (!(map_refused || files_refused) || ledger->stored < writer->shed_credit)
         return;
     ledger->to_shed[TIER_FILES] = s3fifo_objects(&ledger->totals.tiers[TIER_FILES]) / SHED_SHARE;
@@ -215,7 +216,7 @@ static void run_batch(struct writer *writer) {
     bool removed = removing && advance_removal(writer, &batch, &progress);
     bool within_size = evict_for(&batch, 0);
     if (!removing && !writer->cautious)
-        evict_retired(&batch);
+        evict_orphans(&batch);
     uint64_t file_size = writer->database->file_size;
     if (end_batch(writer, &batch)) {
         if (removing)
@@ -240,12 +241,12 @@ static int index_some(void *context, MDB_cursor *queue) {
     if (!index_reserve(index, INDEX_STEP))
         return ENOMEM;
     for (size_t i = 0; i < INDEX_STEP; i++) {
-        struct ticket ticket;
-        int error = database_seek_ticket(queue, writer->ledger.unindexed, &ticket);
+        struct queue_record queued;
+        int error = database_seek_queue_record(queue, writer->ledger.unindexed, &queued);
         if (error)
             return error;
-        index_add(index, batch_name_of(record_key_as(&ticket.key, RECORD_HEAD)), INDEX_NEVER);
-        writer->ledger.unindexed = ticket.place + 1;
+        index_add(index, batch_name_of(record_key_as(&queued.key, RECORD_HEAD)), INDEX_NEVER);
+        writer->ledger.unindexed = queued.queue_key + 1;
     }
     return 0;
 }
@@ -274,7 +275,7 @@ static enum calling await_call(struct writer *writer, bool busy) {
             thread_wait_until(&writer->called, &writer->lock, writer->last_batch + GATHERING_TIME);
     list_take_all(&writer->waiting, &writer->inbox);
     enum calling calling = writer->wanted ? CALLED_FOR_BATCH : CALLED_FOR_NOTHING;
-    if (writer->stopping && !has_changes(writer) && !buffer_length(&writer->retired)) {
+    if (writer->stopping && !has_changes(writer) && !buffer_length(&writer->orphans)) {
         writer->stopped = true;
         calling = CALLED_TO_STOP;
     }
@@ -288,7 +289,7 @@ static void *run(void *argument) {
     struct writer *writer = argument;
     for (bool loading = true;; loading = load_index(writer)) {
         bool behind =
-            has_changes(writer) || writer->owes_eviction || buffer_length(&writer->retired);
+            has_changes(writer) || writer->owes_eviction || buffer_length(&writer->orphans);
         enum calling calling = await_call(writer, behind || loading);
         if (calling == CALLED_TO_STOP)
             break;
@@ -305,9 +306,9 @@ struct writer *writer_new(const struct writer_options *options) {
         return NULL;
     writer->database = options->database;
     writer->index = options->index;
-    writer->space = options->space;
+    writer->quota = options->quota;
     writer->identity = options->identity;
-    writer->budget = MIN(MAX(writer->space->ceiling / 32, SMALLEST_BUDGET), LARGEST_BUDGET);
+    writer->budget = MIN(MAX(writer->quota->ceiling / 32, SMALLEST_BUDGET), LARGEST_BUDGET);
     writer->ledger.totals = writer->identity->totals;
     writer->owes_eviction = true;
     pthread_mutex_init(&writer->lock, NULL);
@@ -326,7 +327,7 @@ void writer_free(struct writer *writer) {
         return;
     for (size_t tier = 0; tier < TIERS; tier++)
         s3fifo_free(&writer->policies[tier]);
-    buffer_free(&writer->retired);
+    buffer_free(&writer->orphans);
     pthread_cond_destroy(&writer->called);
     pthread_mutex_destroy(&writer->lock);
     free(writer);
@@ -375,7 +376,7 @@ void writer_submit(struct writer *writer, struct store_change *change) {
     bool accepted = !writer->stopped;
     if (accepted) {
         list_append(&writer->inbox, &change->link);
-        writer->inbox_bytes += change->body.length + SPACE_BLOCK;
+        writer->inbox_bytes += change->body.length + QUOTA_BLOCK;
         call(writer, change->durable || change->action == STORE_COUNT ||
                          writer->inbox_bytes >= writer->budget);
     }

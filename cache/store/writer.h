@@ -5,7 +5,7 @@
 #include "cache/store/change.h"
 #include "cache/store/database.h"
 #include "cache/store/index.h"
-#include "cache/store/space.h"
+#include "cache/store/quota.h"
 
 struct writer;
 
@@ -13,7 +13,7 @@ struct writer;
 struct writer_options {
     struct database *database; /* open */
     struct index *index;       /* empty; the writer loads it */
-    struct space *space;
+    struct quota *quota;
     const struct state_record *identity; /* as at the start of this run */
 };
 

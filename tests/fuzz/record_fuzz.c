@@ -51,17 +51,17 @@ static void try_head(struct span key, struct span content, uint8_t choice) {
     free(record.bytes);
 }
 
-static void try_ticket(struct span content, uint8_t choice) {
-    uint64_t place = (uint64_t)(choice % 8) << 56 | choice;
-    struct record record = sign(content, place);
-    struct ticket ticket;
-    if (ticket_decode(place, record.span, &ticket)) {
-        char again[TICKET_SIZE_LIMIT];
-        REQUIRE(place_tier(ticket.place) < TIERS);
-        REQUIRE(span_equal(ticket_encode(&ticket, again), record.span));
-        REQUIRE(!ticket_decode(place + 1, record.span, &ticket));
+static void try_queue_record(struct span content, uint8_t choice) {
+    uint64_t queue_key = (uint64_t)(choice % 8) << 56 | choice;
+    struct record record = sign(content, queue_key);
+    struct queue_record queued;
+    if (queue_record_decode(queue_key, record.span, &queued)) {
+        char again[QUEUE_RECORD_SIZE_LIMIT];
+        REQUIRE(queue_key_tier(queued.queue_key) < TIERS);
+        REQUIRE(span_equal(queue_record_encode(&queued, again), record.span));
+        REQUIRE(!queue_record_decode(queue_key + 1, record.span, &queued));
         damage(&record, choice);
-        REQUIRE(!ticket_decode(place, record.span, &ticket));
+        REQUIRE(!queue_record_decode(queue_key, record.span, &queued));
     }
     free(record.bytes);
 }
@@ -98,6 +98,6 @@ FUZZ_TARGET(input) {
     }
     try_head(head_key, input, choice);
     try_head(url, input, choice);
-    try_ticket(input, choice);
+    try_queue_record(input, choice);
     try_state(input, choice);
 }

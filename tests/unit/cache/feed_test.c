@@ -145,6 +145,24 @@ TEST(a_reader_that_holds_nobody_back_may_stall) {
     drop(fill);
 }
 
+TEST(a_reader_holds_no_buffer_beyond_the_reactors_pass) {
+    const size_t tight = FEED_MEMORY_LIMIT / 16;
+    struct fill *fill = streaming_fill();
+    struct fill_reader reader;
+    uint64_t offset = 0;
+    join(fill, &reader);
+    feed_what_fits(fill, 1, 10, NO_LIMIT);
+    assert_int_equal(read_up_to(&reader, &offset, 5), FILL_IN_MEMORY);
+    fill->commons->memory += tight; /* so that the window keeps nothing that is spooled */
+    feed_what_fits(fill, 1, WINDOW_BUFFER_SIZE, NO_LIMIT);
+    assert_eventually(fill->commons->memory == tight + WINDOW_BUFFER_SIZE);
+    reactor_drain(&main_seat.reactor);
+    assert_eventually(fill->commons->memory == tight);
+    fill->commons->memory -= tight;
+    fill_leave(&reader);
+    drop(fill);
+}
+
 TEST(a_window_that_was_emptied_in_mid_buffer_can_carry_the_rest_alone) {
     const size_t spooled = WINDOW_BUFFER_SIZE + 1000, tight = FEED_MEMORY_LIMIT / 16;
     struct fill *fill = streaming_fill();
@@ -279,6 +297,7 @@ int main(void) {
         FEED_TEST(an_unstored_fill_moves_at_its_slowest_readers_pace),
         FEED_TEST(a_reader_is_cut_off_after_holding_others_back_for_ten_seconds),
         FEED_TEST(a_reader_that_holds_nobody_back_may_stall),
+        FEED_TEST(a_reader_holds_no_buffer_beyond_the_reactors_pass),
         FEED_TEST(a_window_that_was_emptied_in_mid_buffer_can_carry_the_rest_alone),
         FEED_TEST(a_fill_is_not_worth_joining_after_a_minute_of_silence),
         FEED_TEST(a_slow_disk_holds_a_fill_up_for_five_seconds),

@@ -1,8 +1,9 @@
-/* The parts of the store that need no disk: records, the index, eviction's decisions and warmth. */
+/* The parts of the store that need no disk: records, the index, eviction's decisions and residency.
+ */
 #include <pthread.h>
 
 #include "cache/store/record.h"
-#include "cache/store/warmth.h"
+#include "cache/store/residency.h"
 #include "tests/unit/cache/store/simulation.h"
 #include "tests/unit/test.h"
 
@@ -21,8 +22,8 @@ static const struct head_record sample = {.entry = {.url = {"http://a.test/", 14
                                                     .status = 203,
                                                     .lifetime_source = 2,
                                                     .origin = {{192, 0, 2, 1}, 8080, ADDRESS_V4},
-                                                    .seal = UINT64_MAX - 1},
-                                          .place = 11};
+                                                    .body_check = UINT64_MAX - 1},
+                                          .queue_key = 11};
 
 TEST(a_head_comes_back_field_for_field) {
     struct record_key key;
@@ -40,7 +41,7 @@ TEST(a_head_comes_back_field_for_field) {
                 got->stale_if_error == 9);
     assert_true(got->flags == 10 && got->status == 203 && got->lifetime_source == 2);
     assert_true(address_same_host(&got->origin, &put->origin) && got->origin.port == 8080);
-    assert_true(got->seal == put->seal && head.place == 11);
+    assert_true(got->body_check == put->body_check && head.queue_key == 11);
 }
 
 static struct record_key sample_key;
@@ -50,10 +51,10 @@ static bool head_decodes(struct span record) {
     return head_record_decode((struct span){sample_key.bytes, sample_key.length}, record, &head);
 }
 
-static bool ticket_decodes(struct span record) {
-    struct ticket ticket;
-    return ticket_decode(3, record, &ticket) && ticket.charge == 4 && ticket.length == 5 &&
-           ticket.body_serial == 6 && ticket.key.length == sample_key.length;
+static bool queue_record_decodes(struct span record) {
+    struct queue_record queued;
+    return queue_record_decode(3, record, &queued) && queued.charge == 4 && queued.length == 5 &&
+           queued.body_serial == 6 && queued.key.length == sample_key.length;
 }
 
 static bool state_decodes(struct span record) {
@@ -74,12 +75,12 @@ static void assert_only_sound_decodes(bool (*decodes)(struct span), char *record
 }
 
 TEST(no_record_decodes_with_a_wrong_bit_or_length_or_key) {
-    char record[TICKET_SIZE_LIMIT];
+    char record[QUEUE_RECORD_SIZE_LIMIT];
     struct span key = record_key_make(&sample_key, sample.entry.url, &sample.entry.variant);
-    struct ticket ticket = {3, 4, 5, 6, sample_key};
-    size_t size = ticket_encode(&ticket, record).length;
-    assert_only_sound_decodes(ticket_decodes, record, size);
-    assert_false(ticket_decode(4, (struct span){record, size}, &ticket));
+    struct queue_record queued = {3, 4, 5, 6, sample_key};
+    size_t size = queue_record_encode(&queued, record).length;
+    assert_only_sound_decodes(queue_record_decodes, record, size);
+    assert_false(queue_record_decode(4, (struct span){record, size}, &queued));
 
     struct state_record whole = {.run = 7, .totals.tiers[TIER_FILES].bytes[S3FIFO_MAIN] = 8};
     state_record_encode(&whole, record);
@@ -99,10 +100,10 @@ static struct index shared_index;
 static atomic_bool rebuilding;
 
 static void *look_for_the_first(void *misses) {
-    struct index_seat *seat = index_take_seat(&shared_index);
+    struct index_hazard *hazard = index_hazard_acquire(&shared_index);
     while (rebuilding) {
-        *(size_t *)misses += !index_look(&shared_index, seat, simulation_hash(0), 0).present;
-        index_count_hit(&shared_index, seat, name_of(0), 0);
+        *(size_t *)misses += !index_probe(&shared_index, hazard, simulation_hash(0), 0).present;
+        index_count_hit(&shared_index, hazard, name_of(0), 0);
     }
     return NULL;
 }
@@ -114,7 +115,7 @@ TEST(the_index_loses_nothing_as_it_grows_and_shrinks_under_a_reader) {
     uint64_t seed = 1;
     pthread_t reader;
     assert_true(index_init(&shared_index, 2, 0) && index_reserve(&shared_index, 1));
-    struct index_seat *seat = index_take_seat(&shared_index);
+    struct index_hazard *hazard = index_hazard_acquire(&shared_index);
     index_add(&shared_index, name_of(0), 0);
     shared_index.complete = rebuilding = true;
     pthread_create(&reader, NULL, look_for_the_first, &misses);
@@ -122,7 +123,7 @@ TEST(the_index_loses_nothing_as_it_grows_and_shrinks_under_a_reader) {
         size_t number = 1 + random_below(&seed, RANGE - 1);
         bool wanted = step / (4 * RANGE) % 2 == 0;
         assert_true(index_reserve(&shared_index, 1));
-        assert_int_equal(index_look(&shared_index, seat, simulation_hash(number), 0).present,
+        assert_int_equal(index_probe(&shared_index, hazard, simulation_hash(number), 0).present,
                          present[number]);
         if (wanted && !present[number])
             index_add(&shared_index, name_of(number), 0);
@@ -140,17 +141,17 @@ TEST(the_index_counts_hits_by_variant_and_knows_the_last_use) {
     struct index index = {0};
     uint64_t hash = simulation_hash(1), other = index_name(hash, &(struct variant){{9}});
     assert_true(index_init(&index, 1, 2));
-    struct index_seat *seat = index_take_seat(&index);
-    assert_null(index_take_seat(&index));
+    struct index_hazard *hazard = index_hazard_acquire(&index);
+    assert_null(index_hazard_acquire(&index));
     index_add(&index, name_of(1), INDEX_NEVER);
     index_add(&index, other, INDEX_NEVER);
     for (int i = 0; i < 5; i++)
-        index_count_hit(&index, seat, other, DAY);
+        index_count_hit(&index, hazard, other, DAY);
     assert_true(index_hits(&index, other) == S3FIFO_HIT_LIMIT && !index_hits(&index, name_of(1)));
-    assert_true(index_look(&index, seat, hash, DAY).idle == INDEX_NEVER);
-    index_touch(&index, seat, hash, 9 * DAY);
-    assert_int_equal(index_look(&index, seat, hash, 9 * DAY + HOUR).idle, HOUR);
-    assert_int_equal(index_look(&index, seat, hash, 9 * DAY - 1).idle, 0);
+    assert_true(index_probe(&index, hazard, hash, DAY).idle == INDEX_NEVER);
+    index_touch(&index, hazard, hash, 9 * DAY);
+    assert_int_equal(index_probe(&index, hazard, hash, 9 * DAY + HOUR).idle, HOUR);
+    assert_int_equal(index_probe(&index, hazard, hash, 9 * DAY - 1).idle, 0);
     index_free(&index);
 }
 
@@ -178,22 +179,22 @@ TEST(room_is_made_soon_even_when_everything_has_been_hit) {
     simulation_free(&cache);
 }
 
-TEST(warmth_follows_what_reading_has_cost) {
-    struct warmth warmth = {0};
-    struct index_sighting recent = {true, true, 10 * SECOND}, old = {true, true, HOUR};
-    assert_int_equal(warmth_judge(&warmth, recent, DAY), TEMPERATURE_WARM);
-    assert_int_equal(warmth_judge(&warmth, old, DAY), TEMPERATURE_COLD);
+TEST(residency_follows_what_reading_has_cost) {
+    struct residency residency = {0};
+    struct index_match recent = {true, true, 10 * SECOND}, old = {true, true, HOUR};
+    assert_int_equal(residency_estimate(&residency, recent, DAY), RESIDENCY_LIKELY);
+    assert_int_equal(residency_estimate(&residency, old, DAY), RESIDENCY_UNLIKELY);
     for (int i = 0; i < 1000; i++)
-        warmth_note_warming(&warmth, false);
-    assert_int_equal(warmth_judge(&warmth, old, DAY), TEMPERATURE_WARM);
+        residency_note_prefetch(&residency, false);
+    assert_int_equal(residency_estimate(&residency, old, DAY), RESIDENCY_LIKELY);
 
-    warmth.disk_reads = warmth_disk_reads() - 1; /* as if the lookup had read from the disk */
-    warmth_note_lookup(&warmth, 5000, DAY);
-    assert_int_equal(warmth_judge(&warmth, recent, DAY), TEMPERATURE_COLD);
-    assert_int_equal(warmth_judge(&warmth, recent, DAY + 20 * SECOND), TEMPERATURE_WARM);
-    assert_int_equal(warmth_judge(&warmth, old, DAY + 20 * SECOND), TEMPERATURE_COLD);
-    assert_int_equal(warmth_judge(&warmth, (struct index_sighting){true, true, 0}, DAY),
-                     TEMPERATURE_HOT);
+    residency.disk_reads = residency_disk_reads() - 1; /* as if the lookup had read from the disk */
+    residency_note_lookup(&residency, 5000, DAY);
+    assert_int_equal(residency_estimate(&residency, recent, DAY), RESIDENCY_UNLIKELY);
+    assert_int_equal(residency_estimate(&residency, recent, DAY + 20 * SECOND), RESIDENCY_LIKELY);
+    assert_int_equal(residency_estimate(&residency, old, DAY + 20 * SECOND), RESIDENCY_UNLIKELY);
+    assert_int_equal(residency_estimate(&residency, (struct index_match){true, true, 0}, DAY),
+                     RESIDENCY_CERTAIN);
 }
 
 int main(void) {
@@ -204,7 +205,7 @@ int main(void) {
         cmocka_unit_test(the_index_counts_hits_by_variant_and_knows_the_last_use),
         cmocka_unit_test(an_object_that_returns_soon_or_is_huge_starts_in_the_main_queue),
         cmocka_unit_test(room_is_made_soon_even_when_everything_has_been_hit),
-        cmocka_unit_test(warmth_follows_what_reading_has_cost),
+        cmocka_unit_test(residency_follows_what_reading_has_cost),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

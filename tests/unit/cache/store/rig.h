@@ -234,10 +234,10 @@ static inline enum store_answer find(struct seat *seat, const char *url, struct 
     struct span body;
     enum store_answer answer = store_find(seat->reader, &query, &entry, &body);
     if (answer == STORE_COLD) {
-        struct store_warming warming;
-        assert_true(store_warm(seat->reader, &key, &warming, &seat->wake));
+        struct store_prefetch prefetch;
+        assert_true(store_prefetch(seat->reader, &key, &prefetch, &seat->wake));
         reactor_run(&seat->reactor);
-        query.warmed = true;
+        query.prefetched = true;
         answer = store_find(seat->reader, &query, &entry, &body);
     }
     *found = answer == STORE_FOUND ? entry_copy(&entry, body) : NULL;
@@ -252,7 +252,7 @@ static inline uint64_t read_body(struct seat *seat, struct body_cursor *cursor, 
         char piece[32 * KIB];
         int fd;
         uint64_t count;
-        enum body_state state = body_reach(cursor, offset, &fd, &count);
+        enum body_state state = body_locate(cursor, offset, &fd, &count);
         if (state == BODY_LOST)
             break;
         if (state == BODY_WAIT) {

@@ -221,7 +221,7 @@ TEST(a_growing_spool_is_readable_and_an_open_body_outlives_its_entry) {
 TEST(a_lookup_sees_what_was_committed_since_the_last_in_the_same_pass) {
     struct store_key key;
     assert_true(store_key_make(&key, span_of(url_of(0))));
-    struct store_query query = {.key = &key, .warmed = true};
+    struct store_query query = {.key = &key, .prefetched = true};
     for (uint64_t length = 1; length < 4; length++) {
         struct entry entry;
         struct span body;
@@ -229,6 +229,41 @@ TEST(a_lookup_sees_what_was_committed_since_the_last_in_the_same_pass) {
         assert_int_equal(store_find(main_seat.reader, &query, &entry, &body), STORE_FOUND);
         assert_int_equal(entry.serial, serial);
     }
+}
+
+struct counting_borrower {
+    struct store_borrower borrower;
+    unsigned copies;
+};
+
+static void count_copy(struct store_borrower *borrower) {
+    OWNER_OF(borrower, struct counting_borrower, borrower)->copies++;
+}
+
+static void find_and_borrow(struct counting_borrower *counting) {
+    struct store_key key;
+    struct entry entry;
+    struct span body;
+    assert_true(store_key_make(&key, span_of(url_of(0))));
+    struct store_query query = {.key = &key, .prefetched = true};
+    assert_int_equal(store_find(main_seat.reader, &query, &entry, &body), STORE_FOUND);
+    *counting = (struct counting_borrower){.borrower.copy_out = count_copy};
+    store_borrow(main_seat.reader, &counting->borrower);
+}
+
+TEST(a_borrower_copies_once_unless_it_is_done_in_time) {
+    struct counting_borrower done, overtaken, last;
+    put(url_of(0), 10);
+    find_and_borrow(&done);
+    store_cancel_borrow(main_seat.reader);
+    find_and_borrow(&overtaken);
+    find_and_borrow(&last);
+    assert_int_equal(overtaken.copies, 1);
+    assert_int_equal(last.copies, 0);
+    reactor_drain(&main_seat.reactor);
+    assert_int_equal(done.copies, 0);
+    assert_int_equal(overtaken.copies, 1);
+    assert_int_equal(last.copies, 1);
 }
 
 static void *put_many(void *unused) {
@@ -245,7 +280,7 @@ TEST(a_reader_that_is_held_up_does_not_inflate_the_database) {
     struct span body;
     pthread_t thread;
     assert_true(store_key_make(&key, span_of(url_of(0))));
-    struct store_query query = {.key = &key, .warmed = true};
+    struct store_query query = {.key = &key, .prefetched = true};
     assert_int_equal(store_find(main_seat.reader, &query, &entry, &body), STORE_FOUND);
     pthread_create(&thread, NULL, put_many, NULL);
     usleep(200000); /* the hold-up */
@@ -261,14 +296,14 @@ TEST(after_a_restart_entries_are_cold_until_a_worker_has_read_them) {
     struct store_key key;
     struct entry entry;
     struct span body;
-    struct store_warming abandoned;
+    struct store_prefetch abandoned;
     struct task never = {0};
     assert_true(store_key_make(&key, span_of(url_of(0))));
     assert_int_equal(
         store_find(main_seat.reader, &(struct store_query){.key = &key}, &entry, &body),
         STORE_COLD);
-    assert_true(store_warm(main_seat.reader, &key, &abandoned, &never));
-    store_warm_cancel(&abandoned);
+    assert_true(store_prefetch(main_seat.reader, &key, &abandoned, &never));
+    store_prefetch_cancel(&abandoned);
     assert_true(served(url_of(0)));
     assert_false(link_is_listed(&never.link));
 }
@@ -318,6 +353,7 @@ int main(void) {
         RIG_TEST(a_long_purge_lets_later_changes_by_and_spares_later_fetches),
         RIG_TEST(a_growing_spool_is_readable_and_an_open_body_outlives_its_entry),
         RIG_TEST(a_lookup_sees_what_was_committed_since_the_last_in_the_same_pass),
+        RIG_TEST(a_borrower_copies_once_unless_it_is_done_in_time),
         RIG_TEST(a_reader_that_is_held_up_does_not_inflate_the_database),
         RIG_TEST(after_a_restart_entries_are_cold_until_a_worker_has_read_them),
         RIG_TEST(readers_see_no_wrong_byte_while_entries_come_and_go),

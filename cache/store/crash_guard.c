@@ -1,4 +1,4 @@
-#include "cache/store/fault.h"
+#include "cache/store/crash_guard.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -7,21 +7,21 @@
 static const int fatal_signals[] = {SIGABRT, SIGBUS, SIGFPE, SIGSEGV};
 static struct sigaction earlier_actions[COUNT_OF(fatal_signals)];
 static volatile sig_atomic_t watched_folder = -1;
-static _Thread_local volatile sig_atomic_t zone_depth;
+static _Thread_local volatile sig_atomic_t guard_depth;
 
 static bool is_fault_of_database(int number, const siginfo_t *info) {
     bool from_kernel = info->si_code > 0;
-    /* Larder maps no other file, and entries are read from the map outside the zones too. */
+    /* Larder maps no other file, and entries are read from the map outside the guard too. */
     if (number == SIGBUS && from_kernel)
         return true;
-    return zone_depth && (from_kernel || info->si_pid == getpid());
+    return guard_depth && (from_kernel || info->si_pid == getpid());
 }
 
 static void on_fatal_signal(int number, siginfo_t *info, void *context) {
     (void)context;
     static const char message[] = "larder: the cache's database is damaged, and will be set aside "
                                   "at the next start\n";
-    if (is_fault_of_database(number, info) && fault_leave_marker(watched_folder))
+    if (is_fault_of_database(number, info) && crash_guard_write_marker(watched_folder))
         (void)!write(STDERR_FILENO, message, sizeof message - 1);
     for (size_t i = 0; i < COUNT_OF(fatal_signals); i++)
         if (fatal_signals[i] == number)
@@ -31,7 +31,7 @@ static void on_fatal_signal(int number, siginfo_t *info, void *context) {
         raise(number);
 }
 
-void fault_watch(const struct folder *folder) {
+void crash_guard_install(const struct folder *folder) {
     struct sigaction action = {.sa_sigaction = on_fatal_signal,
                                .sa_flags = SA_SIGINFO | SA_ONSTACK};
     watched_folder = folder->fd;
@@ -39,21 +39,21 @@ void fault_watch(const struct folder *folder) {
         sigaction(fatal_signals[i], &action, &earlier_actions[i]);
 }
 
-void fault_unwatch(void) {
+void crash_guard_uninstall(void) {
     for (size_t i = 0; watched_folder >= 0 && i < COUNT_OF(fatal_signals); i++)
         sigaction(fatal_signals[i], &earlier_actions[i], NULL);
     watched_folder = -1;
 }
 
-void fault_zone_enter(void) {
-    zone_depth++;
+void crash_guard_enter(void) {
+    guard_depth++;
 }
 
-void fault_zone_leave(void) {
-    zone_depth--;
+void crash_guard_leave(void) {
+    guard_depth--;
 }
 
-bool fault_leave_marker(int folder_fd) {
+bool crash_guard_write_marker(int folder_fd) {
     int fd = openat(folder_fd, FOLDER_DAMAGE_MARKER, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0)
         return false;
