@@ -32,8 +32,10 @@ void source_close(struct source *source) {
     if (source->cursor.file)
         body_close(&source->cursor);
     fill_leave(&source->reader);
-    free(source->copy);
-    source->copy = NULL;
+    if (source->copy) { /* most hits have none, and are spared the call */
+        free(source->copy);
+        source->copy = NULL;
+    }
     source->is_in_map = source->is_in_fill = source->is_growing = source->is_lost = false;
 }
 
@@ -47,7 +49,7 @@ static struct piece read_file(struct source *source, uint64_t offset, uint64_t e
 }
 
 static struct piece read_fill(struct source *source, uint64_t offset) {
-    struct span bytes;
+    struct span bytes = {0};
     uint64_t spooled;
     switch (fill_read(&source->reader, offset, &bytes, &spooled)) {
     case FILL_IN_MEMORY:

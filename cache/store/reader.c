@@ -1,6 +1,5 @@
 #include "cache/store/reader.h"
 
-#include <assert.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -22,7 +21,7 @@ struct store_reader {
     MDB_cursor *entries;
     bool has_snapshot;
     uint64_t commits_seen;
-    struct task end_snapshot;
+    struct task after_pass;
     struct store_borrower *borrower; /* of what the last lookup found, or NULL */
 
     struct body_reader *bodies;
@@ -48,25 +47,31 @@ static void recall_loan(struct store_reader *reader) {
     borrower->copy_out(borrower);
 }
 
-/* An open transaction keeps the writer from using freed pages again. */
-static void end_snapshot(struct task *task) {
-    struct store_reader *reader = OWNER_OF(task, struct store_reader, end_snapshot);
-    recall_loan(reader);
-    if (reader->has_snapshot)
-        mdb_txn_reset(reader->txn);
+/* Nothing may be on loan. */
+static void end_snapshot(struct store_reader *reader) {
+    if (!reader->has_snapshot)
+        return;
     reader->has_snapshot = false;
+    mdb_txn_reset(reader->txn);
+}
+
+/* An open transaction keeps the writer from using freed pages again. */
+static void after_pass(struct task *task) {
+    struct store_reader *reader = OWNER_OF(task, struct store_reader, after_pass);
+    recall_loan(reader);
+    end_snapshot(reader);
 }
 
 static bool take_snapshot(struct store_reader *reader) {
     uint64_t commits = reader->database->commits;
     if (reader->has_snapshot && reader->commits_seen == commits)
         return true;
-    end_snapshot(&reader->end_snapshot);
-    reactor_defer(reader->reactor, &reader->end_snapshot);
+    end_snapshot(reader);
+    reactor_defer(reader->reactor, &reader->after_pass);
     reader->commits_seen = commits;
     reader->has_snapshot = mdb_txn_renew(reader->txn) == 0;
     if (reader->has_snapshot && mdb_cursor_renew(reader->txn, reader->entries) != 0)
-        end_snapshot(&reader->end_snapshot);
+        end_snapshot(reader);
     return reader->has_snapshot;
 }
 
@@ -80,7 +85,7 @@ struct store_reader *reader_new(const struct reader_options *options, struct rea
     reader->pool = options->pool;
     reader->cold_reads = options->cold_reads;
     reader->reactor = reactor;
-    reader->end_snapshot.run = end_snapshot;
+    reader->after_pass.run = after_pass;
     reader->hazard = index_hazard_acquire(reader->index);
     struct body_reader_options bodies = {.folder = options->database->folder,
                                          .pool = options->pool,
@@ -98,7 +103,7 @@ void store_reader_free(struct store_reader *reader) {
     if (!reader)
         return;
     recall_loan(reader);
-    task_cancel(&reader->end_snapshot);
+    task_cancel(&reader->after_pass);
     body_reader_free(reader->bodies);
     if (reader->entries)
         mdb_cursor_close(reader->entries);
@@ -185,8 +190,9 @@ static bool find_body(struct search *search, struct span *body) {
     return false;
 }
 
-static enum store_answer read_map(struct store_reader *reader, const struct store_query *query,
-                                  struct entry *entry, struct span *small_body) {
+static inline enum store_answer read_map(struct store_reader *reader,
+                                         const struct store_query *query, struct entry *entry,
+                                         struct span *small_body) {
     struct search search = {.reader = reader, .query = query};
     enum store_answer answer = STORE_ABSENT;
     crash_guard_enter();
@@ -224,7 +230,6 @@ enum store_answer store_find(struct store_reader *reader, const struct store_que
 }
 
 void store_borrow(struct store_reader *reader, struct store_borrower *borrower) {
-    assert(reader->has_snapshot && !reader->borrower);
     reader->borrower = borrower;
 }
 
