@@ -172,7 +172,7 @@ unit_tests = \
 	tests/unit/http/strict_test \
 	tests/unit/http/url_test \
 	tests/unit/http/value_test \
-	tests/unit/proxy/access/doorman_test \
+	tests/unit/proxy/access/basic_auth_test \
 	tests/unit/proxy/access/rules_test \
 	tests/unit/proxy/tls/authority_test \
 	$(END)
@@ -198,7 +198,7 @@ fuzz_targets = \
 	tests/fuzz/list_fuzz \
 	tests/fuzz/message_fuzz \
 	tests/fuzz/policy_fuzz \
-	tests/fuzz/preamble_fuzz \
+	tests/fuzz/proxy_protocol_fuzz \
 	tests/fuzz/record_fuzz \
 	tests/fuzz/settings_fuzz \
 	tests/fuzz/url_fuzz \

@@ -68,12 +68,12 @@ static bool is_repository_index(struct span path) {
     return span_contains(path, SPAN("/dists/")) && !span_contains(path, SPAN("/by-hash/"));
 }
 
-static bool may_guess(const struct demand *demand, const struct entry *entry) {
-    return entry_may_have_guessed_lifetime(entry) && !span_has(demand->url->path, '?') &&
-           !is_repository_index(demand->url->path);
+static bool may_guess(const struct cache_request *cache_request, const struct entry *entry) {
+    return entry_may_have_guessed_lifetime(entry) && !span_has(cache_request->url->path, '?') &&
+           !is_repository_index(cache_request->url->path);
 }
 
-static void set_lifetime(const struct demand *demand, const struct arrival *arrival,
+static void set_lifetime(const struct cache_request *cache_request, const struct arrival *arrival,
                          const struct http_directives *said, int64_t date, struct entry *entry) {
     int64_t other;
     if (said->s_maxage != HTTP_ABSENT) {
@@ -87,7 +87,7 @@ static void set_lifetime(const struct demand *demand, const struct arrival *arri
         entry->lifetime = read_date(arrival, HTTP_EXPIRES, &other) ? MAX(other - date, 0) : 0;
     } else if ((said->public || kind_of(entry->status) == STATUS_BY_DEFAULT) && !said->no_cache &&
                read_date(arrival, HTTP_LAST_MODIFIED, &other) && other < date &&
-               may_guess(demand, entry)) {
+               may_guess(cache_request, entry)) {
         entry->lifetime_source = LIFETIME_HEURISTIC;
         entry->lifetime = MIN((date - other) / 10, HEURISTIC_LIMIT);
     } else {
@@ -116,22 +116,23 @@ static uint32_t flags_of(const struct http_head *response, const struct http_dir
 
 /* The flags that come of how it was asked for and fetched. A Vary list that cannot be had names no
  * token, which errs on the safe side. */
-static void note_circumstances(const struct demand *demand, const struct arrival *arrival,
-                               struct entry *entry) {
+static void note_circumstances(const struct cache_request *cache_request,
+                               const struct arrival *arrival, struct entry *entry) {
     struct buffer vary = {0};
-    if (demand->requester.has_token)
+    if (cache_request->requester.has_token)
         vary_list(arrival->response, SPAN(""), &vary);
-    entry->flags |= sharing_flags(&demand->requester, vary.failed ? SPAN("") : buffer_span(&vary),
-                                  demand->treatment.rechecks);
+    entry->flags |=
+        sharing_flags(&cache_request->requester, vary.failed ? SPAN("") : buffer_span(&vary),
+                      cache_request->override.reauthorizes);
     buffer_free(&vary);
     if (arrival->is_redirected)
         entry->flags |= ENTRY_REDIRECTED;
 }
 
 /* There is no use in storing what sharing_judge would give to nobody. */
-static enum reason secrecy(const struct demand *demand, const struct entry *entry) {
+static enum reason secrecy(const struct cache_request *cache_request, const struct entry *entry) {
     enum reason refusal =
-        requester_has_login(&demand->requester) ? REASON_AUTHORIZATION : REASON_COOKIE;
+        requester_has_login(&cache_request->requester) ? REASON_AUTHORIZATION : REASON_COOKIE;
     if (entry->flags & ENTRY_GUARDED)
         return entry->status == 200 ? REASON_NONE : refusal;
     bool is_shareable = !(entry->flags & ENTRY_REDIRECTED) &&
@@ -140,9 +141,9 @@ static enum reason secrecy(const struct demand *demand, const struct entry *entr
 }
 
 /* Logins and captive portals answer so, in place of what was asked for. */
-static bool is_page_for_file(const struct treatment *treatment, const struct http_head *response,
-                             const struct entry *entry) {
-    bool is_for_files = treatment->follows_redirects && treatment->mode == TREAT_AS_IMMUTABLE;
+static bool is_page_for_file(const struct cache_override *override,
+                             const struct http_head *response, const struct entry *entry) {
+    bool is_for_files = override->follows_redirects && override->mode == OVERRIDE_IMMUTABLE;
     struct span type = http_without_parameters(http_value(response, HTTP_CONTENT_TYPE));
     return (is_for_files || (entry->flags & ENTRY_REDIRECTED)) &&
            span_equal_nocase(type, SPAN("text/html"));
@@ -154,8 +155,9 @@ static bool is_live_stream(const struct http_head *response) {
            span_equal_nocase(type, SPAN("multipart/x-mixed-replace"));
 }
 
-static enum reason prohibition(const struct demand *demand, const struct http_head *response,
-                               const struct http_directives *said, const struct entry *entry) {
+static enum reason prohibition(const struct cache_request *cache_request,
+                               const struct http_head *response, const struct http_directives *said,
+                               const struct entry *entry) {
     enum status_kind kind = kind_of(entry->status);
     if (said->no_store && !(said->must_understand && kind != STATUS_UNKNOWN)) /* 5.2.2.3 */
         return REASON_NO_STORE;
@@ -165,19 +167,20 @@ static enum reason prohibition(const struct demand *demand, const struct http_he
         return REASON_IRREGULAR;
     if (kind == STATUS_NEVER || (kind == STATUS_UNKNOWN && said->must_understand))
         return REASON_STATUS;
-    enum reason refusal = secrecy(demand, entry);
+    enum reason refusal = secrecy(cache_request, entry);
     if (refusal)
         return refusal;
-    if (treatment_excludes(&demand->treatment, entry->status))
+    if (cache_override_excludes(&cache_request->override, entry->status))
         return REASON_STATUS;
-    if (is_page_for_file(&demand->treatment, response, entry))
+    if (is_page_for_file(&cache_request->override, response, entry))
         return REASON_PAGE;
     return is_live_stream(response) ? REASON_EVENT_STREAM : REASON_NONE;
 }
 
 /* For a response that may be stored, but that the origin has given no time to be reused in. */
-static enum reason doubt(const struct demand *demand, const struct http_head *response,
-                         const struct http_directives *said, const struct entry *entry) {
+static enum reason doubt(const struct cache_request *cache_request,
+                         const struct http_head *response, const struct http_directives *said,
+                         const struct entry *entry) {
     bool explicit =
         entry->lifetime_source != LIFETIME_NONE && entry->lifetime_source != LIFETIME_HEURISTIC;
     bool sets_cookie = http_has(response, HTTP_SET_COOKIE) || http_has(response, HTTP_SET_COOKIE2);
@@ -190,24 +193,24 @@ static enum reason doubt(const struct demand *demand, const struct http_head *re
         return REASON_STATUS;
     if (sets_cookie)
         return REASON_SET_COOKIE;
-    if (treatment_has_use_for(&demand->treatment, entry))
+    if (cache_override_has_use_for(&cache_request->override, entry))
         return REASON_NONE;
     if (!(entry->flags & ENTRY_HAS_VALIDATOR))
         return entry_end_is_in_doubt(entry) && (response->present & VALIDATORS)
                    ? REASON_NO_LENGTH
                    : REASON_NO_FRESHNESS;
-    return demand->requester.has_cookie && !said->public ? REASON_COOKIE : REASON_NONE;
+    return cache_request->requester.has_cookie && !said->public ? REASON_COOKIE : REASON_NONE;
 }
 
-enum reason admission_judge(const struct demand *demand, const struct arrival *arrival,
-                            struct entry *entry) {
+enum reason admission_judge(const struct cache_request *cache_request,
+                            const struct arrival *arrival, struct entry *entry) {
     const struct http_head *response = arrival->response;
     struct http_directives said;
     http_directives_read(response, &said);
     entry->status = (uint16_t)(response->status == 206 ? 200 : response->status);
     entry->flags |= flags_of(response, &said, entry);
-    note_circumstances(demand, arrival, entry);
-    enum reason refusal = prohibition(demand, response, &said, entry);
+    note_circumstances(cache_request, arrival, entry);
+    enum reason refusal = prohibition(cache_request, response, &said, entry);
     if (refusal)
         return refusal;
 
@@ -217,10 +220,10 @@ enum reason admission_judge(const struct demand *demand, const struct arrival *a
     entry->born = arrival->received - age_on_arrival(arrival, date);
     entry->stale_while_revalidate = MAX(said.stale_while_revalidate, 0);
     entry->stale_if_error = MAX(said.stale_if_error, 0);
-    set_lifetime(demand, arrival, &said, date, entry);
+    set_lifetime(cache_request, arrival, &said, date, entry);
     if (validation_usable_validators(entry, response))
         entry->flags |= ENTRY_HAS_VALIDATOR;
-    return doubt(demand, response, &said, entry);
+    return doubt(cache_request, response, &said, entry);
 }
 
 void admission_write_head(struct buffer *out, const struct arrival *arrival) {
@@ -238,9 +241,10 @@ void admission_write_head(struct buffer *out, const struct arrival *arrival) {
         http_write_date(out, arrival->wall);
 }
 
-uint32_t admission_body_flags(const struct demand *demand, const struct http_head *response) {
+uint32_t admission_body_flags(const struct cache_request *cache_request,
+                              const struct http_head *response) {
     return (response->framing == HTTP_UNTIL_CLOSE ? ENTRY_ENDED_BY_CLOSING : 0) |
-           (demand_digest(demand).length ? ENTRY_VERIFIED : 0);
+           (cache_request_digest(cache_request).length ? ENTRY_VERIFIED : 0);
 }
 
 bool admission_spares_stored(enum reason refusal) {

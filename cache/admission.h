@@ -3,7 +3,7 @@
 #ifndef CACHE_ADMISSION_H
 #define CACHE_ADMISSION_H
 
-#include "cache/demand.h"
+#include "cache/cache_request.h"
 
 /* The fields of a response that are for the client whose request drew it, and are never stored. */
 #define ADMISSION_PERSONAL_FIELDS                                                                  \
@@ -18,12 +18,13 @@ struct arrival {
 
 /* The flags that describe a new body. No later head changes them. */
 #define ADMISSION_BODY_FLAGS (ENTRY_VERIFIED | ENTRY_ENDED_BY_CLOSING)
-uint32_t admission_body_flags(const struct demand *demand, const struct http_head *response);
+uint32_t admission_body_flags(const struct cache_request *cache_request,
+                              const struct http_head *response);
 
 /* For an entry that has only its body's flags. Sets its status and its other flags, and unless
  * storing is forbidden outright, its times. A 206 is judged as the 200 that it is a part of. */
-enum reason admission_judge(const struct demand *demand, const struct arrival *arrival,
-                            struct entry *entry);
+enum reason admission_judge(const struct cache_request *cache_request,
+                            const struct arrival *arrival, struct entry *entry);
 
 /* Adds the head as an entry keeps it. */
 void admission_write_head(struct buffer *out, const struct arrival *arrival);

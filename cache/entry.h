@@ -34,7 +34,7 @@ enum entry_flag {
     ENTRY_HAD_CREDENTIALS = 1 << 6, /* its request had a login or a cookie */
     ENTRY_GUARDED =
         1 << 7, /* stored on condition that the origin accepts each client that gets it */
-    ENTRY_REDIRECTED = 1 << 8, /* it came from another URL; see cache/trail.h */
+    ENTRY_REDIRECTED = 1 << 8, /* it came from another URL; see cache/redirect_chain.h */
     ENTRY_VERIFIED = 1 << 9,   /* against the digest in its URL, by the time it is committed */
     ENTRY_ENDED_BY_CLOSING = 1 << 10, /* nothing but the connection's end marked that of the body */
     /* Those credentials were only cookies, and tokens that Vary names. Version 0.1.0 did not say.

@@ -1,6 +1,6 @@
 #include "cache/lookup.h"
 
-#include "cache/trail.h"
+#include "cache/redirect_chain.h"
 #include "http/range.h"
 
 #define WAIT_LIMIT 3
@@ -33,7 +33,7 @@ struct attempt {
 
 static bool select_variant(void *context, struct span vary, struct variant *variant) {
     struct lookup *lookup = context;
-    if (!vary_select(lookup->source.handle->hasher, vary, lookup->demand.request, variant))
+    if (!vary_select(lookup->cached.handle->hasher, vary, lookup->cache_request.request, variant))
         return false;
     lookup->expected = *variant;
     return true;
@@ -51,17 +51,19 @@ static bool admits_redirect(void *context, const struct address *from, const str
 }
 
 static bool is_trusted(struct lookup *lookup, const struct entry *entry) {
-    if ((entry->flags & ENTRY_REDIRECTED) && !(lookup->demand.treatment.follows_redirects &&
-                                               trail_is_admitted(entry, admits_redirect, lookup)))
+    if ((entry->flags & ENTRY_REDIRECTED) &&
+        !(lookup->cache_request.override.follows_redirects &&
+          redirect_chain_is_admitted(entry, admits_redirect, lookup)))
         return false;
-    if (lookup->has_failed_recheck && demand_needs_recheck(&lookup->demand, entry))
+    if (lookup->has_failed_reauthorization &&
+        cache_request_needs_reauthorization(&lookup->cache_request, entry))
         return false;
     return entry->serial >= lookup->distrust_before && lookup->admits(lookup, &entry->origin);
 }
 
 static struct fill_state inspect(const struct lookup *lookup, struct fill *fill) {
     struct fill_state state = fill_inspect(fill);
-    demand_adjust(&lookup->demand, &state.entry);
+    cache_request_adjust(&lookup->cache_request, &state.entry);
     return state;
 }
 
@@ -112,14 +114,14 @@ static bool find_best(struct attempt *attempt) {
     struct store_query query = {attempt->key, select_variant, lookup, lookup->prefetched};
     enum store_answer answer = store_find(reader, &query, &attempt->stored, &attempt->best_body);
     if (answer == STORE_COLD &&
-        store_prefetch(reader, attempt->key, &lookup->prefetch, lookup->source.wake)) {
+        store_prefetch(reader, attempt->key, &lookup->prefetch, lookup->cached.wake)) {
         lookup->prefetched = true;
         return false;
     }
     attempt->saw_other_variant |= answer == STORE_OTHER_VARIANT;
     if (answer == STORE_FOUND && attempt->stored.serial >= attempt->survey.banned_before &&
         is_trusted(lookup, &attempt->stored)) {
-        demand_adjust(&lookup->demand, &attempt->stored);
+        cache_request_adjust(&lookup->cache_request, &attempt->stored);
         attempt->best = &attempt->stored;
     }
     const struct candidate *complete = &attempt->complete;
@@ -143,24 +145,25 @@ static bool range_is_near(const struct http_head *request, const struct fill_sta
 }
 
 static bool may_share(struct lookup *lookup, const struct fill_state *state) {
-    return demand_weigh(&lookup->demand, &state->entry, lookup->now, ORIGIN_UNTRIED) == FIT &&
+    return cache_request_judge(&lookup->cache_request, &state->entry, lookup->now,
+                               ORIGIN_UNTRIED) == FIT &&
            !fill_has_gone_silent(state, lookup->now) &&
-           range_is_near(lookup->demand.request, state);
+           range_is_near(lookup->cache_request.request, state);
 }
 
 /* Each function below that returns a bool has set the outcome, or returns false because things have
  * changed since the survey. */
 
 static bool join(struct attempt *attempt, struct fill *fill, enum lookup_outcome outcome) {
-    struct source *source = &attempt->lookup->source;
+    struct cached_response *cached = &attempt->lookup->cached;
     attempt->outcome = outcome;
-    return fill_join(fill, &source->reader, attempt->handle->reactor, source->wake);
+    return fill_join(fill, &cached->reader, attempt->handle->reactor, cached->wake);
 }
 
 static bool serve_fill(struct attempt *attempt, const struct candidate *candidate) {
     if (!join(attempt, candidate->fill, LOOKUP_HIT))
         return false;
-    source_open_fill(&attempt->lookup->source, &candidate->state);
+    cached_response_open_fill(&attempt->lookup->cached, &candidate->state);
     attempt->lookup->is_collapsed = candidate->state.phase == FILL_STREAMING;
     return true;
 }
@@ -168,7 +171,7 @@ static bool serve_fill(struct attempt *attempt, const struct candidate *candidat
 static bool serve_best(struct attempt *attempt) {
     if (attempt->best != &attempt->stored)
         return serve_fill(attempt, &attempt->complete);
-    source_open_stored(&attempt->lookup->source, attempt->best, attempt->best_body);
+    cached_response_open_stored(&attempt->lookup->cached, attempt->best, attempt->best_body);
     attempt->outcome = LOOKUP_HIT;
     return true;
 }
@@ -186,7 +189,7 @@ static bool await(struct attempt *attempt, struct fill *fill, enum lookup_wait w
     lookup->waits_left--;
     attempt->handle->cache->waiting++;
     /* It may have moved on between the survey and the joining. */
-    reactor_schedule(attempt->handle->reactor, lookup->source.wake);
+    reactor_schedule(attempt->handle->reactor, lookup->cached.wake);
     return true;
 }
 
@@ -196,45 +199,45 @@ static bool best_is_uncommitted_file(const struct attempt *attempt) {
            !attempt->complete.state.refreshed && entry_body_is_file(attempt->best);
 }
 
-static bool stake_claim(struct attempt *attempt, bool is_background) {
+static bool begin_cache_fetch(struct attempt *attempt, bool is_background) {
     struct lookup *lookup = attempt->lookup;
     /* The last attempt registers whatever has changed, so it cannot vouch for the entry. */
     bool may_validate = !attempt->is_last && !best_is_uncommitted_file(attempt);
-    struct claim_order order = {.demand = &lookup->demand,
-                                .key = attempt->key,
-                                .stale = may_validate ? attempt->best : NULL,
-                                .stale_body = attempt->best_body,
-                                .expected = lookup->expected,
-                                .is_background = is_background};
-    struct claim *claim = claim_new(attempt->handle, &order);
+    struct cache_fetch_order order = {.cache_request = &lookup->cache_request,
+                                      .key = attempt->key,
+                                      .stale = may_validate ? attempt->best : NULL,
+                                      .stale_body = attempt->best_body,
+                                      .expected = lookup->expected,
+                                      .is_background = is_background};
+    struct cache_fetch *cache_fetch = cache_fetch_new(attempt->handle, &order);
     attempt->outcome = LOOKUP_FETCH;
-    if (!claim) {
+    if (!cache_fetch) {
         lookup->refusal = is_background ? REASON_NONE : REASON_BUSY;
         return true;
     }
     if (!is_background)
-        join(attempt, claim->fill, LOOKUP_FETCH);
-    if (registry_add(attempt->handle->cache->registry, claim->fill,
+        join(attempt, cache_fetch->fill, LOOKUP_FETCH);
+    if (registry_add(attempt->handle->cache->registry, cache_fetch->fill,
                      attempt->is_last ? NULL : &attempt->survey)) {
-        lookup->claim = claim;
+        lookup->cache_fetch = cache_fetch;
         return true;
     }
-    fill_leave(&lookup->source.reader);
-    claim_free(claim, REASON_BUSY);
+    fill_leave(&lookup->cached.reader);
+    cache_fetch_free(cache_fetch, REASON_BUSY);
     return false;
 }
 
 /* Whether another's fetch is likely to bring something that this request can use. */
 static bool is_worth_waiting(const struct attempt *attempt) {
-    const struct demand *demand = &attempt->lookup->demand;
+    const struct cache_request *cache_request = &attempt->lookup->cache_request;
     const struct entry *known = attempt->best;
-    if (demand_is_reload(demand) ||
+    if (cache_request_is_reload(cache_request) ||
         (known && (!known->lifetime || (known->flags & ENTRY_ALWAYS_VALIDATE))))
         return false;
     if (attempt->survey.unshared == REASON_AUTHORIZATION)
-        return !requester_has_login(&demand->requester);
+        return !requester_has_login(&cache_request->requester);
     if (attempt->survey.unshared == REASON_COOKIE)
-        return !demand->requester.has_cookie;
+        return !cache_request->requester.has_cookie;
     return !attempt->survey.unshared;
 }
 
@@ -246,11 +249,11 @@ static bool go_forward(struct attempt *attempt) {
         if (best_is_uncommitted_file(attempt))
             return await(attempt, attempt->complete.fill, WAITS_FOR_COMMIT);
     }
-    return stake_claim(attempt, false);
+    return begin_cache_fetch(attempt, false);
 }
 
 static enum reason miss_reason(const struct attempt *attempt, enum fitness fitness) {
-    if (attempt->lookup->has_failed_recheck)
+    if (attempt->lookup->has_failed_reauthorization)
         return REASON_RECHECK;
     if (!attempt->best)
         return attempt->saw_other_variant ? REASON_VARY_MISS : REASON_URI_MISS;
@@ -262,7 +265,7 @@ static bool decide(struct attempt *attempt, enum origin_state origin) {
     struct lookup *lookup = attempt->lookup;
     const struct entry *best = attempt->best;
     enum fitness fitness =
-        best ? demand_weigh(&lookup->demand, best, lookup->now, origin) : UNFIT_STALE;
+        best ? cache_request_judge(&lookup->cache_request, best, lookup->now, origin) : UNFIT_STALE;
     if (fitness == FIT)
         return serve_best(attempt);
 
@@ -270,9 +273,10 @@ static bool decide(struct attempt *attempt, enum origin_state origin) {
     lookup->must_validate = best && fitness == UNFIT_STALE && (best->flags & ENTRY_NEVER_STALE);
     const struct candidate *streaming = &attempt->streaming;
     if (fitness == FIT_WHILE_REVALIDATING) {
-        bool is_due = demand_may_ask_origin(&lookup->demand, origin) && !streaming->fill &&
-                      !awaitable_fill(attempt) && !demand_needs_recheck(&lookup->demand, best);
-        return (!is_due || stake_claim(attempt, true)) && serve_best(attempt);
+        bool is_due = cache_request_may_ask_origin(&lookup->cache_request, origin) &&
+                      !streaming->fill && !awaitable_fill(attempt) &&
+                      !cache_request_needs_reauthorization(&lookup->cache_request, best);
+        return (!is_due || begin_cache_fetch(attempt, true)) && serve_best(attempt);
     }
     if (streaming->fill && (!best || best->serial < streaming->fill->serial) &&
         may_share(lookup, &streaming->state))
@@ -280,7 +284,7 @@ static bool decide(struct attempt *attempt, enum origin_state origin) {
     if (fitness == UNFIT_FORBIDDEN)
         attempt->best = NULL;
     attempt->outcome = LOOKUP_NOTHING;
-    return !demand_may_ask_origin(&lookup->demand, origin) || go_forward(attempt);
+    return !cache_request_may_ask_origin(&lookup->cache_request, origin) || go_forward(attempt);
 }
 
 static bool make_attempt(struct attempt *attempt, enum origin_state origin) {
@@ -297,13 +301,13 @@ static bool make_attempt(struct attempt *attempt, enum origin_state origin) {
 
 static void stop_waiting(struct lookup *lookup) {
     if (lookup->wait)
-        lookup->source.handle->cache->waiting--;
+        lookup->cached.handle->cache->waiting--;
     lookup->wait = WAITS_FOR_NOTHING;
 }
 
 /* LOOKUP_NOTHING if the wait is over and has brought nothing. */
 static enum lookup_outcome check_awaited_fill(struct lookup *lookup) {
-    struct fill_state state = inspect(lookup, lookup->source.reader.fill);
+    struct fill_state state = inspect(lookup, lookup->cached.reader.fill);
     bool for_head = lookup->wait == WAITS_FOR_HEAD;
     bool is_pending = for_head ? state.phase == FILL_PENDING : !state.committed && !state.refusal;
     if (is_pending && lookup->now < lookup->wait_ends)
@@ -318,7 +322,7 @@ static enum lookup_outcome check_awaited_fill(struct lookup *lookup) {
     } else if (is_selected(lookup, &state.entry)) {
         lookup->is_collapsed = is_trusted(lookup, &state.entry) && may_share(lookup, &state);
         if (lookup->is_collapsed) {
-            source_open_fill(&lookup->source, &state);
+            cached_response_open_fill(&lookup->cached, &state);
             return LOOKUP_HIT;
         }
         lookup->waits_left = 0;
@@ -328,40 +332,41 @@ static enum lookup_outcome check_awaited_fill(struct lookup *lookup) {
 
 static enum lookup_outcome bypass(struct lookup *lookup, const struct store_key *key,
                                   enum origin_state origin) {
-    lookup->miss = lookup->refusal = key ? lookup->demand.bypass : REASON_BUSY;
+    lookup->miss = lookup->refusal = key ? lookup->cache_request.bypass : REASON_BUSY;
     if (key && lookup->miss != REASON_METHOD)
-        registry_mark(lookup->source.handle->cache->registry, key->hash, lookup->miss);
-    return demand_may_ask_origin(&lookup->demand, origin) ? LOOKUP_FETCH : LOOKUP_NOTHING;
+        registry_set_hit_for_pass(lookup->cached.handle->cache->registry, key->hash, lookup->miss);
+    return cache_request_may_ask_origin(&lookup->cache_request, origin) ? LOOKUP_FETCH
+                                                                        : LOOKUP_NOTHING;
 }
 
 enum lookup_outcome lookup_run(struct lookup *lookup, enum origin_state origin) {
-    struct cache_handle *handle = lookup->source.handle;
+    struct cache_handle *handle = lookup->cached.handle;
     if (lookup->prefetch.job)
         return LOOKUP_WAIT;
     lookup->now = store_now(handle->cache->store);
     enum lookup_outcome outcome = lookup->wait ? check_awaited_fill(lookup) : LOOKUP_NOTHING;
     if (outcome != LOOKUP_NOTHING)
         return outcome;
-    source_close(&lookup->source);
+    cached_response_close(&lookup->cached);
     lookup->is_collapsed = false;
 
     struct store_key key;
-    bool has_key = store_key_make(&key, lookup->demand.url->text);
-    if (lookup->demand.bypass || !has_key)
+    bool has_key = store_key_make(&key, lookup->cache_request.url->text);
+    if (lookup->cache_request.bypass || !has_key)
         return bypass(lookup, has_key ? &key : NULL, origin);
     /* A fill that turns a reader away is never seen again, so this ends. */
     for (unsigned count = 1;; count++) {
         struct attempt attempt = {lookup, handle, &key, .is_last = count >= ATTEMPT_LIMIT};
         if (make_attempt(&attempt, origin))
             return attempt.outcome;
-        claim_free(lookup->claim, REASON_ABANDONED);
-        lookup->claim = NULL;
+        cache_fetch_free(lookup->cache_fetch, REASON_ABANDONED);
+        lookup->cache_fetch = NULL;
     }
 }
 
 void lookup_begin(struct lookup *lookup, struct cache_handle *handle, struct task *wake) {
-    lookup->source.handle = handle;
-    lookup->source.wake = wake;
+    lookup->cached.handle = handle;
+    lookup->cached.wake = wake;
     lookup->waits_left = WAIT_LIMIT;
 }
 
@@ -369,23 +374,23 @@ void lookup_close(struct lookup *lookup) {
     stop_waiting(lookup);
     if (lookup->prefetch.job)
         store_prefetch_cancel(&lookup->prefetch);
-    source_close(&lookup->source);
-    claim_free(lookup->claim, REASON_ABANDONED);
-    lookup->claim = NULL;
+    cached_response_close(&lookup->cached);
+    cache_fetch_free(lookup->cache_fetch, REASON_ABANDONED);
+    lookup->cache_fetch = NULL;
 }
 
 void lookup_adopt(struct lookup *lookup) {
-    struct fill_state state = inspect(lookup, lookup->source.reader.fill);
-    source_open_fill(&lookup->source, &state);
-    lookup->now = store_now(lookup->source.handle->cache->store);
+    struct fill_state state = inspect(lookup, lookup->cached.reader.fill);
+    cached_response_open_fill(&lookup->cached, &state);
+    lookup->now = store_now(lookup->cached.handle->cache->store);
 }
 
 void lookup_refuse_guarded(struct lookup *lookup) {
-    lookup->has_failed_recheck = true;
+    lookup->has_failed_reauthorization = true;
     lookup->waits_left = 0;
 }
 
 void lookup_distrust(struct lookup *lookup) {
-    lookup->distrust_before = store_next_serial(lookup->source.handle->cache->store);
-    source_close(&lookup->source);
+    lookup->distrust_before = store_next_serial(lookup->cached.handle->cache->store);
+    cached_response_close(&lookup->cached);
 }

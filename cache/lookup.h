@@ -1,17 +1,18 @@
-/* Finding the answer to one request: a stored response, a share in another's fetch, or a claim to
- * fetch it. */
+/* Finding the answer to one request: a stored response, a share in another's fetch, or a cache
+ * fetch to fetch it. */
 #ifndef CACHE_LOOKUP_H
 #define CACHE_LOOKUP_H
 
-#include "cache/claim.h"
-#include "cache/source.h"
+#include "cache/cache_fetch.h"
+#include "cache/cached_response.h"
 
 enum lookup_outcome {
-    /* `source` is open, but may be used only after any recheck that demand_needs_recheck asks for.
-     * If there is a claim, it is for a fetch in the background. */
+    /* `cached` is open, but may be used only after any recheck that
+     * cache_request_needs_reauthorization asks for. If there is a cache fetch, it is for a fetch in
+     * the background. */
     LOOKUP_HIT,
     LOOKUP_WAIT,    /* run it again when `wake` is scheduled, and with a `wait`, at `wait_ends` */
-    LOOKUP_FETCH,   /* with a claim, unless the response cannot be stored */
+    LOOKUP_FETCH,   /* with a cache fetch, unless the response cannot be stored */
     LOOKUP_NOTHING, /* nothing will do, and the origin may not be asked */
 };
 
@@ -19,14 +20,14 @@ enum lookup_wait { WAITS_FOR_NOTHING, WAITS_FOR_HEAD, WAITS_FOR_COMMIT };
 
 /* It lives in the request's memory. A zeroed one may be closed. */
 struct lookup {
-    struct demand demand;
+    struct cache_request cache_request;
     int64_t collapse_timeout;
     /* Whether this client may have what came from that address. */
     bool (*admits)(struct lookup *lookup, const struct address *origin);
     /* And what a redirect to that URL led to. It is needed only under a rule. */
     bool (*admits_target)(struct lookup *lookup, const struct url *target);
-    struct source source;
-    struct claim *claim; /* the caller takes it */
+    struct cached_response cached;
+    struct cache_fetch *cache_fetch; /* the caller takes it */
 
     int64_t now;         /* when it was last run, on the cache's clock */
     enum reason miss;    /* why the store alone would not do */
@@ -40,7 +41,7 @@ struct lookup {
     struct variant expected;
     uint64_t distrust_before;
     struct store_prefetch prefetch;
-    bool prefetched, has_failed_recheck;
+    bool prefetched, has_failed_reauthorization;
 };
 
 /* After a miss: whether there is a stored response, which would not do as it is. */
@@ -55,11 +56,12 @@ void lookup_close(struct lookup *lookup);
 /* Once the origin has failed, it looks only for something that will do instead. */
 enum lookup_outcome lookup_run(struct lookup *lookup, enum origin_state origin);
 
-/* Opens the source on the response of the lookup's own claim, once that is fed or refreshed. */
+/* Opens the cached response on the response of the lookup's own cache fetch, once that is fed or
+ * refreshed. */
 void lookup_adopt(struct lookup *lookup);
 /* After a recheck that was not granted: from now on it finds nothing that needs one. */
 void lookup_refuse_guarded(struct lookup *lookup);
-/* Closes a source whose body is lost, so that the next run passes it over. */
+/* Closes a cached response whose body is lost, so that the next run passes it over. */
 void lookup_distrust(struct lookup *lookup);
 
 #endif

@@ -6,10 +6,10 @@
 
 #define BUCKET_COUNT 4096
 #define ORIGIN_SLOT_COUNT 65536
-#define MARKS_PER_BUCKET 4
-#define UNSHARED_MARK_LIFETIME (2 * MINUTE)
+#define HIT_FOR_PASS_PER_BUCKET 4
+#define HIT_FOR_PASS_LIFETIME (2 * MINUTE)
 
-struct mark {
+struct hit_for_pass {
     uint64_t hash;
     int64_t at;
 
@@ -23,7 +23,7 @@ struct bucket {
      * fill's lock is taken. */
     pthread_mutex_t lock;
     struct list fills, bans;
-    struct mark marks[MARKS_PER_BUCKET];
+    struct hit_for_pass hit_for_pass[HIT_FOR_PASS_PER_BUCKET];
 };
 
 /* All that most lookups need of a bucket, kept apart so that it stays in the processor's cache. */
@@ -57,41 +57,41 @@ static struct bucket *lock_bucket(struct registry *registry, uint64_t hash) {
     return bucket;
 }
 
-static struct mark *find_mark(struct bucket *bucket, uint64_t hash) {
-    for (size_t i = 0; i < MARKS_PER_BUCKET; i++)
-        if (bucket->marks[i].refusal && bucket->marks[i].hash == hash)
-            return &bucket->marks[i];
+static struct hit_for_pass *find_hit_for_pass(struct bucket *bucket, uint64_t hash) {
+    for (size_t i = 0; i < HIT_FOR_PASS_PER_BUCKET; i++)
+        if (bucket->hit_for_pass[i].refusal && bucket->hit_for_pass[i].hash == hash)
+            return &bucket->hit_for_pass[i];
     return NULL;
 }
 
-static struct mark *set_mark(struct registry *registry, struct bucket *bucket, uint64_t hash,
-                             enum reason refusal) {
-    struct mark *mark = find_mark(bucket, hash);
-    if (!mark) {
-        mark = &bucket->marks[0];
-        for (size_t i = 1; i < MARKS_PER_BUCKET; i++)
-            if (bucket->marks[i].at < mark->at)
-                mark = &bucket->marks[i];
-        *mark = (struct mark){.hash = hash};
+static struct hit_for_pass *set_hit_for_pass(struct registry *registry, struct bucket *bucket,
+                                             uint64_t hash, enum reason refusal) {
+    struct hit_for_pass *note = find_hit_for_pass(bucket, hash);
+    if (!note) {
+        note = &bucket->hit_for_pass[0];
+        for (size_t i = 1; i < HIT_FOR_PASS_PER_BUCKET; i++)
+            if (bucket->hit_for_pass[i].at < note->at)
+                note = &bucket->hit_for_pass[i];
+        *note = (struct hit_for_pass){.hash = hash};
     }
-    mark->at = store_now(registry->commons.store);
-    mark->refusal = refusal;
-    return mark;
+    note->at = store_now(registry->commons.store);
+    note->refusal = refusal;
+    return note;
 }
 
 static void note_outcome(struct registry *registry, struct bucket *bucket, struct fill *fill,
                          enum reason refusal) {
     if (refusal) {
         struct fill_state state = fill_inspect(fill);
-        const struct mark *present = find_mark(bucket, fill->hash);
+        const struct hit_for_pass *present = find_hit_for_pass(bucket, fill->hash);
         if (fill->awaitable || !present || !present->unshared)
-            set_mark(registry, bucket, fill->hash, refusal)->unshared =
+            set_hit_for_pass(registry, bucket, fill->hash, refusal)->unshared =
                 fill->awaitable && (state.phase == FILL_PASSED || state.personal);
         return;
     }
-    struct mark *mark = find_mark(bucket, fill->hash);
-    if (mark)
-        *mark = (struct mark){0};
+    struct hit_for_pass *note = find_hit_for_pass(bucket, fill->hash);
+    if (note)
+        *note = (struct hit_for_pass){0};
 }
 
 /* The reference that the list held is then the caller's to release. */
@@ -161,10 +161,10 @@ struct survey registry_survey(struct registry *registry, const struct store_key 
 
     pthread_mutex_lock(&bucket->lock);
     apply_bans(&bucket->bans, key->url, &survey);
-    const struct mark *mark = find_mark(bucket, key->hash);
-    if (mark && mark->unshared &&
-        store_now(registry->commons.store) - mark->at < UNSHARED_MARK_LIFETIME)
-        survey.unshared = mark->refusal;
+    const struct hit_for_pass *note = find_hit_for_pass(bucket, key->hash);
+    if (note && note->unshared &&
+        store_now(registry->commons.store) - note->at < HIT_FOR_PASS_LIFETIME)
+        survey.unshared = note->refusal;
     LIST_EACH (link, &bucket->fills) {
         struct fill *fill = OWNER_OF(link, struct fill, link);
         if (fill->hash == key->hash && fill->serial >= survey.banned_before &&
@@ -259,19 +259,19 @@ struct doomed registry_doom(struct registry *registry, const struct ban *ban, bo
     return doomed;
 }
 
-void registry_mark(struct registry *registry, uint64_t hash, enum reason refusal) {
+void registry_set_hit_for_pass(struct registry *registry, uint64_t hash, enum reason refusal) {
     struct bucket *bucket = lock_bucket(registry, hash);
-    const struct mark *mark = find_mark(bucket, hash);
-    if (!mark || !mark->unshared)
-        set_mark(registry, bucket, hash, refusal);
+    const struct hit_for_pass *note = find_hit_for_pass(bucket, hash);
+    if (!note || !note->unshared)
+        set_hit_for_pass(registry, bucket, hash, refusal);
     pthread_mutex_unlock(&bucket->lock);
 }
 
-enum reason registry_read_mark(struct registry *registry, uint64_t hash, int64_t *at) {
+enum reason registry_read_hit_for_pass(struct registry *registry, uint64_t hash, int64_t *at) {
     struct bucket *bucket = lock_bucket(registry, hash);
-    const struct mark *mark = find_mark(bucket, hash);
-    enum reason refusal = mark ? mark->refusal : REASON_NONE;
-    *at = mark ? mark->at : 0;
+    const struct hit_for_pass *note = find_hit_for_pass(bucket, hash);
+    enum reason refusal = note ? note->refusal : REASON_NONE;
+    *at = note ? note->at : 0;
     pthread_mutex_unlock(&bucket->lock);
     return refusal;
 }

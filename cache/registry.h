@@ -54,9 +54,9 @@ struct doomed {
 /* Keeps each fill that the ban matches from being stored or joined, or only counts them. */
 struct doomed registry_doom(struct registry *registry, const struct ban *ban, bool dry_run);
 
-void registry_mark(struct registry *registry, uint64_t hash, enum reason refusal);
+void registry_set_hit_for_pass(struct registry *registry, uint64_t hash, enum reason refusal);
 /* REASON_NONE if there is no mark. *at is on the cache's clock. */
-enum reason registry_read_mark(struct registry *registry, uint64_t hash, int64_t *at);
+enum reason registry_read_hit_for_pass(struct registry *registry, uint64_t hash, int64_t *at);
 /* The count of an origin's running fetches that may be stored. Rarely, two origins share one. */
 atomic_uint *registry_origin_fetches(struct registry *registry, struct span origin);
 

@@ -17,7 +17,7 @@ struct removal {
     size_t size;
 
     struct reactor *reactor; /* the rest is for a purge that is still to be answered */
-    struct letter letter;
+    struct message message;
     struct purge *purge;
     struct task *wake;
 };
@@ -71,8 +71,8 @@ static void conclude(struct removal *removal) {
     pthread_mutex_unlock(&removals->lock);
 }
 
-static void answer_purge(struct letter *letter) {
-    struct removal *removal = OWNER_OF(letter, struct removal, letter);
+static void answer_purge(struct message *message) {
+    struct removal *removal = OWNER_OF(message, struct removal, message);
     struct purge *purge = removal->purge;
     if (purge) {
         purge->pending = NULL;
@@ -89,7 +89,7 @@ static void on_done(struct store_change *change) {
     if (!change->failed && change->action == STORE_REMOVE)
         registry_lift(removal->owner->registry, &removal->ban);
     if (removal->reactor)
-        reactor_post(removal->reactor, &removal->letter);
+        reactor_post(removal->reactor, &removal->message);
     else
         conclude(removal);
 }
@@ -169,7 +169,7 @@ bool purge_start(struct purge *purge, struct removals *removals, const struct se
     removal->change.action = dry_run ? STORE_COUNT : STORE_REMOVE;
     removal->change.durable = !dry_run;
     removal->reactor = reactor;
-    removal->letter.open = answer_purge;
+    removal->message.open = answer_purge;
     removal->purge = purge;
     removal->wake = wake;
 

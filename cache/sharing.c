@@ -75,20 +75,20 @@ static bool has_login_outside_variant(const struct requester *requester, struct 
     return requester->has_authorization;
 }
 
-uint32_t sharing_flags(const struct requester *requester, struct span vary, bool rechecks) {
+uint32_t sharing_flags(const struct requester *requester, struct span vary, bool reauthorizes) {
     if (!requester_has_login(requester) && !requester->has_cookie)
         return 0;
-    return ENTRY_HAD_CREDENTIALS | (rechecks ? ENTRY_GUARDED : 0) |
+    return ENTRY_HAD_CREDENTIALS | (reauthorizes ? ENTRY_GUARDED : 0) |
            (has_login_outside_variant(requester, vary) ? 0 : ENTRY_HAD_NO_LOGIN);
 }
 
 enum sharing sharing_judge(const struct requester *requester, const struct entry *entry,
-                           bool rechecks) {
+                           bool reauthorizes) {
     bool had_credentials = entry->flags & ENTRY_HAD_CREDENTIALS;
     bool is_for_all = entry->flags & ENTRY_FOR_AUTHORIZED;
     bool has_login = !is_for_all && has_login_outside_variant(requester, entry->vary);
-    if (rechecks)
-        return had_credentials || has_login ? SHARING_NEEDS_RECHECK : SHARING_ALLOWED;
+    if (reauthorizes)
+        return had_credentials || has_login ? SHARING_NEEDS_REAUTHORIZATION : SHARING_ALLOWED;
     if (has_login)
         return SHARING_FORBIDDEN;
     if (!had_credentials)

@@ -23,18 +23,18 @@ static inline bool requester_has_login(const struct requester *requester) {
 }
 
 /* The flags for an entry that is fetched for this requester. `vary` is as the entry keeps it, and
- * matters only with a token. `rechecks` is the rule's recheck-authorization, here and below. */
-uint32_t sharing_flags(const struct requester *requester, struct span vary, bool rechecks);
+ * matters only with a token. `reauthorizes` is the rule's recheck-authorization, here and below. */
+uint32_t sharing_flags(const struct requester *requester, struct span vary, bool reauthorizes);
 
 enum sharing {
     SHARING_ALLOWED,
-    SHARING_NEEDS_RECHECK,    /* while fresh, if the origin grants this client's HEAD */
-    SHARING_NEEDS_VALIDATION, /* only on a 304 to this client's own conditional request */
+    SHARING_NEEDS_REAUTHORIZATION, /* while fresh, if the origin grants this client's HEAD */
+    SHARING_NEEDS_VALIDATION,      /* only on a 304 to this client's own conditional request */
     SHARING_FORBIDDEN,
 };
 
-/* For an entry whose variant the request selects, after treatment_apply. */
+/* For an entry whose variant the request selects, after cache_override_apply. */
 enum sharing sharing_judge(const struct requester *requester, const struct entry *entry,
-                           bool rechecks);
+                           bool reauthorizes);
 
 #endif

@@ -1,5 +1,5 @@
-/* How other threads reach a reactor. Letters are embedded in what they are about, so posting cannot
- * fail, and a mailbox is bounded by the number of those things. */
+/* How other threads reach a reactor. Messages are embedded in what they are about, so posting
+ * cannot fail, and a mailbox is bounded by the number of those things. */
 #ifndef CORE_MAILBOX_H
 #define CORE_MAILBOX_H
 
@@ -8,33 +8,33 @@
 
 #include "core/list.h"
 
-struct letter {
+struct message {
     struct link link;
-    void (*open)(struct letter *letter); /* runs on the receiving thread; may free the letter */
+    void (*open)(struct message *message); /* runs on the receiving thread; may free the message */
 };
 
 struct mailbox {
-    pthread_mutex_t lock; /* guards `letters` and their links; nothing is locked under it */
-    struct list letters;
+    pthread_mutex_t lock; /* guards `messages` and their links; nothing is locked under it */
+    struct list messages;
     atomic_size_t count;
     bool rung; /* the bell has been rung since the last delivery began */
-    int bell;  /* an eventfd, readable once a letter waits */
+    int bell;  /* an eventfd, readable once a message waits */
 };
 
 bool mailbox_init(struct mailbox *mailbox);
 void mailbox_free(struct mailbox *mailbox);
 
-/* Any thread. A letter that is already waiting stays where it is. The owner, which looks before it
+/* Any thread. A message that is already waiting stays where it is. The owner, which looks before it
  * sleeps, need not `ring`. */
-void mailbox_post(struct mailbox *mailbox, struct letter *letter, bool ring);
+void mailbox_post(struct mailbox *mailbox, struct message *message, bool ring);
 
-/* Any thread. It is too late for a letter that the owner has begun to open. */
-void mailbox_withdraw(struct mailbox *mailbox, struct letter *letter);
+/* Any thread. It is too late for a message that the owner has begun to open. */
+void mailbox_withdraw(struct mailbox *mailbox, struct message *message);
 
-/* For the owner. Opens the letters that were waiting when it was called. */
+/* For the owner. Opens the messages that were waiting when it was called. */
 void mailbox_deliver(struct mailbox *mailbox);
 
-static inline bool mailbox_has_letters(const struct mailbox *mailbox) {
+static inline bool mailbox_has_messages(const struct mailbox *mailbox) {
     return atomic_load_explicit(&mailbox->count, memory_order_relaxed) > 0;
 }
 

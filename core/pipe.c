@@ -54,24 +54,24 @@ void pipe_return(struct pipe *pipe) {
         expiry_start(&pipe->pool->spare, &pipe->expiry);
 }
 
-enum io pipe_fill(struct pipe *pipe, struct stream *from, uint64_t limit) {
+enum io pipe_fill(struct pipe *pipe, struct sock *from, uint64_t limit) {
     if (!from->readable)
         return IO_WAIT;
     from->is_drained = false;
     ssize_t moved = splice(from->fd, NULL, pipe->ends[1], NULL, MIN(limit, GIB),
                            SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
-    enum io outcome = stream_outcome(moved, &from->readable, &pipe->length);
-    stream_meter(from, pipe->length);
+    enum io outcome = sock_outcome(moved, &from->readable, &pipe->length);
+    sock_meter(from, pipe->length);
     return outcome;
 }
 
-enum io pipe_drain(struct pipe *pipe, struct stream *to, size_t *count) {
+enum io pipe_drain(struct pipe *pipe, struct sock *to, size_t *count) {
     *count = 0;
     if (!to->writable)
         return IO_WAIT;
     ssize_t moved =
         splice(pipe->ends[0], NULL, to->fd, NULL, pipe->length, SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
-    enum io outcome = stream_outcome(moved, &to->writable, count);
+    enum io outcome = sock_outcome(moved, &to->writable, count);
     pipe->length -= *count;
     return outcome;
 }

@@ -3,7 +3,7 @@
 #define CORE_PIPE_H
 
 #include "core/expiry.h"
-#include "core/stream.h"
+#include "core/sock.h"
 
 struct pipe {
     struct pipe_pool *pool;
@@ -27,8 +27,8 @@ struct pipe *pipe_take(struct pipe_pool *pool);
 /* What it still holds is lost. Accepts NULL. */
 void pipe_return(struct pipe *pipe);
 
-/* Both streams must be plain. Only an empty pipe may be filled. */
-enum io pipe_fill(struct pipe *pipe, struct stream *from, uint64_t limit);
-enum io pipe_drain(struct pipe *pipe, struct stream *to, size_t *count);
+/* Both sockets must be plain. Only an empty pipe may be filled. */
+enum io pipe_fill(struct pipe *pipe, struct sock *from, uint64_t limit);
+enum io pipe_drain(struct pipe *pipe, struct sock *to, size_t *count);
 
 #endif

@@ -60,8 +60,8 @@ void reactor_note(struct reactor *reactor, const char *activity) {
     reactor_note_stage(reactor, activity);
 }
 
-static void run_letters_and_tasks(struct reactor *reactor) {
-    if (mailbox_has_letters(&reactor->mailbox)) {
+static void run_messages_and_tasks(struct reactor *reactor) {
+    if (mailbox_has_messages(&reactor->mailbox)) {
         reactor_note(reactor, "mailbox");
         mailbox_deliver(&reactor->mailbox);
     }
@@ -83,7 +83,7 @@ static void end_pass(struct reactor *reactor) {
 
 static bool has_work(const struct reactor *reactor) {
     return !list_is_empty(&reactor->tasks) || !list_is_empty(&reactor->due) ||
-           mailbox_has_letters(&reactor->mailbox);
+           mailbox_has_messages(&reactor->mailbox);
 }
 
 /* After the process has been stopped, epoll returns no events and every timer is due. And one look
@@ -104,7 +104,7 @@ void reactor_run(struct reactor *reactor) {
         event_base_loop(reactor->base, EVLOOP_ONCE | (has_work(reactor) ? EVLOOP_NONBLOCK : 0));
         if (reactor->has_timed_out)
             catch_up_with_sockets(reactor);
-        run_letters_and_tasks(reactor);
+        run_messages_and_tasks(reactor);
     }
     end_pass(reactor);
     reactor->stopping = false;
@@ -118,14 +118,14 @@ void reactor_stop(struct reactor *reactor) {
 
 void reactor_drain(struct reactor *reactor) {
     while (has_work(reactor))
-        run_letters_and_tasks(reactor);
+        run_messages_and_tasks(reactor);
 }
 
-void reactor_post(struct reactor *reactor, struct letter *letter) {
-    mailbox_post(&reactor->mailbox, letter, running != reactor);
+void reactor_post(struct reactor *reactor, struct message *message) {
+    mailbox_post(&reactor->mailbox, message, running != reactor);
 }
 
-void reactor_withdraw(struct reactor *reactor, struct letter *letter) {
+void reactor_withdraw(struct reactor *reactor, struct message *message) {
     assert(reactor_is_mine(reactor));
-    mailbox_withdraw(&reactor->mailbox, letter);
+    mailbox_withdraw(&reactor->mailbox, message);
 }

@@ -46,7 +46,7 @@ void reactor_free(struct reactor *reactor);
 /* Runs the loop on the calling thread until reactor_stop. */
 void reactor_run(struct reactor *reactor);
 void reactor_stop(struct reactor *reactor);
-/* After the loop and everything that posts to it have stopped: opens the remaining letters. */
+/* After the loop and everything that posts to it have stopped: opens the remaining messages. */
 void reactor_drain(struct reactor *reactor);
 
 /* For assertions: false if the calling thread runs another reactor. */
@@ -91,8 +91,8 @@ static inline void task_cancel(struct task *task) {
 }
 
 /* Any thread. */
-void reactor_post(struct reactor *reactor, struct letter *letter);
-/* Takes back a letter that nobody can post again. */
-void reactor_withdraw(struct reactor *reactor, struct letter *letter);
+void reactor_post(struct reactor *reactor, struct message *message);
+/* Takes back a message that nobody can post again. */
+void reactor_withdraw(struct reactor *reactor, struct message *message);
 
 #endif

@@ -5,13 +5,13 @@
 #include "core/reactor.h"
 
 struct waker {
-    struct letter letter;
+    struct message message;
     struct reactor *reactor;
     struct task *task;
 };
 
-static inline void waker_open(struct letter *letter) {
-    struct waker *waker = OWNER_OF(letter, struct waker, letter);
+static inline void waker_open(struct message *message) {
+    struct waker *waker = OWNER_OF(message, struct waker, message);
     reactor_schedule(waker->reactor, waker->task);
 }
 
@@ -21,12 +21,12 @@ static inline void waker_init(struct waker *waker, struct reactor *reactor, stru
 
 /* Any thread. */
 static inline void waker_wake(struct waker *waker) {
-    reactor_post(waker->reactor, &waker->letter);
+    reactor_post(waker->reactor, &waker->message);
 }
 
 /* Due before its memory is freed, once no other thread can reach it. */
 static inline void waker_withdraw(struct waker *waker) {
-    reactor_withdraw(waker->reactor, &waker->letter);
+    reactor_withdraw(waker->reactor, &waker->message);
 }
 
 #endif

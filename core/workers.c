@@ -14,9 +14,20 @@ struct workers {
     pthread_t threads[];
 };
 
-static void open_result(struct letter *letter) {
-    struct job *job = OWNER_OF(letter, struct job, letter);
-    job->done(job);
+static void open_result(struct message *message) {
+    struct job *job = OWNER_OF(message, struct job, message);
+    job->is_running = false;
+    if (job->done)
+        job->done(job);
+    else if (job->wake)
+        reactor_schedule(job->reactor, job->wake);
+    else
+        job->destroy(job);
+}
+
+void job_complete(struct job *job) {
+    job->message.open = open_result;
+    reactor_post(job->reactor, &job->message);
 }
 
 static struct job *await_job(struct workers *workers) {
@@ -32,12 +43,10 @@ static struct job *await_job(struct workers *workers) {
 
 static void *work(void *argument) {
     for (struct job *job; (job = await_job(argument));) {
-        bool reports = job->done != NULL;
+        bool reports = job->done || job->destroy;
         job->work(job);
-        if (reports) {
-            job->letter.open = open_result;
-            reactor_post(job->reactor, &job->letter);
-        }
+        if (reports)
+            job_complete(job);
     }
     return NULL;
 }
@@ -90,4 +99,24 @@ void workers_free(struct workers *workers) {
     pthread_cond_destroy(&workers->changed);
     pthread_mutex_destroy(&workers->lock);
     free(workers);
+}
+
+void job_await(struct job *job, struct reactor *reactor, struct task *wake) {
+    job->reactor = reactor;
+    job->wake = wake;
+    job->is_running = true;
+}
+
+bool job_start(struct job *job, struct workers *workers, struct reactor *reactor,
+               struct task *wake) {
+    job_await(job, reactor, wake);
+    if (!workers_submit(workers, job))
+        job->is_running = false;
+    return job->is_running;
+}
+
+void job_drop(struct job *job) {
+    job->wake = NULL;
+    if (!job->is_running)
+        job->destroy(job);
 }

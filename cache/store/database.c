@@ -157,7 +157,7 @@ static int open_environment(struct database *database, const struct database_opt
     mdb_env_set_mapsize(database->env, map_size);
     /* Neighbouring pages have nothing to do with each other, so reading ahead wastes memory. */
     error = mdb_env_open(database->env, database->folder->path, MDB_NOTLS | MDB_NORDAHEAD, 0600);
-    /* LMDB enlarges the map to what the file claims to hold. */
+    /* LMDB enlarges the map to what the file cache fetches to hold. */
     return error == ENOMEM && can_map(map_size) ? MDB_INVALID : error;
 }
 

@@ -20,7 +20,7 @@ struct store_options {
 /* Logs one plain sentence, and returns NULL, if it fails. Main thread. */
 struct store *store_open(const struct store_options *options);
 /* Once the reactors have stopped: finishes the queued jobs, commits every change, and ends the
- * threads. Letters may then wait in the reactors' mailboxes. */
+ * threads. Messages may then wait in the reactors' mailboxes. */
 void store_stop(struct store *store);
 /* After store_stop, and when every reader and spool is gone. */
 void store_close(struct store *store);

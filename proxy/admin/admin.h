@@ -11,7 +11,7 @@ struct overview {
     struct cache *cache;
     struct workers *workers;
     struct broadcast *broadcast;
-    struct census *census;
+    struct connection_limits *limits;
     struct desk **desks;
     size_t desk_count;
     int64_t started; /* on the steady clock */

@@ -41,18 +41,18 @@ static const char policy[] =
     "img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
     "frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'\r\n";
 
-enum step dashboard_serve(struct admin *admin, struct errand *errand, struct query *query) {
+enum step dashboard_serve(struct admin *admin, struct local_request *local, struct query *query) {
     (void)admin;
     (void)query;
-    struct span target = errand->request->target, path = span_cut(&target, '?');
+    struct span target = local->request->target, path = span_cut(&target, '?');
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         if (!span_equal(path, span_of(files[i].path)))
             continue;
-        errand->status = 200;
-        errand->content_type = files[i].content_type;
-        buffer_add_text(&errand->fields, policy);
-        buffer_add(&errand->body, files[i].content());
+        local->status = 200;
+        local->content_type = files[i].content_type;
+        buffer_add_text(&local->fields, policy);
+        buffer_add(&local->body, files[i].content());
         return STEP_DONE;
     }
-    return json_refuse(errand, 404, "the dashboard has no such file");
+    return json_refuse(local, 404, "the dashboard has no such file");
 }

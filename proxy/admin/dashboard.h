@@ -6,6 +6,6 @@
 #include "proxy/admin/query.h"
 
 /* GET / and GET /dashboard/NAME. */
-enum step dashboard_serve(struct admin *admin, struct errand *errand, struct query *query);
+enum step dashboard_serve(struct admin *admin, struct local_request *local, struct query *query);
 
 #endif

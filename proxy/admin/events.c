@@ -15,48 +15,47 @@ struct listening {
     struct timer heartbeat;
 };
 
-static enum step resume(struct errand *errand) {
-    struct listening *listening = errand->state;
-    if (!guard_admits(errand)) /* a reload has changed the token */
+static enum step resume(struct local_request *local) {
+    struct listening *listening = local->state;
+    if (!guard_admits(local)) /* a reload has changed the token */
         return STEP_DONE;
-    uint64_t dropped = broadcast_take(listening->broadcast, &listening->subscriber, &errand->body);
+    uint64_t dropped = broadcast_take(listening->broadcast, &listening->subscriber, &local->body);
     if (dropped)
-        buffer_printf(&errand->body, "event: dropped\ndata: {\"dropped\":%" PRIu64 "}\n\n",
-                      dropped);
+        buffer_printf(&local->body, "event: dropped\ndata: {\"dropped\":%" PRIu64 "}\n\n", dropped);
     if (listening->heartbeat.expired) {
-        buffer_add(&errand->body, SPAN(": still here\n\n"));
+        buffer_add(&local->body, SPAN(": still here\n\n"));
         timer_start(&listening->heartbeat, HEARTBEAT_INTERVAL);
     }
     return STEP_WAIT;
 }
 
-static void finish(struct errand *errand) {
-    struct listening *listening = errand->state;
+static void finish(struct local_request *local) {
+    struct listening *listening = local->state;
     broadcast_unsubscribe(listening->broadcast, &listening->subscriber);
     timer_stop(&listening->heartbeat);
     free(listening);
 }
 
-enum step events_serve(struct admin *admin, struct errand *errand, struct query *query) {
+enum step events_serve(struct admin *admin, struct local_request *local, struct query *query) {
     (void)query;
     struct reactor *reactor = admin->desk->reactor;
     struct listening *listening = malloc(sizeof *listening);
     if (!listening)
-        return json_answer(errand, 503, NULL);
+        return json_answer(local, 503, NULL);
     listening->broadcast = admin->overview->broadcast;
-    if (!broadcast_subscribe(listening->broadcast, &listening->subscriber, reactor, errand->wake)) {
+    if (!broadcast_subscribe(listening->broadcast, &listening->subscriber, reactor, local->wake)) {
         free(listening);
-        return json_refuse(errand, 503, "%d clients are listening already, which is the limit",
+        return json_refuse(local, 503, "%d clients are listening already, which is the limit",
                            BROADCAST_SUBSCRIBER_LIMIT);
     }
-    timer_init(&listening->heartbeat, reactor, errand->wake);
+    timer_init(&listening->heartbeat, reactor, local->wake);
     timer_start(&listening->heartbeat, HEARTBEAT_INTERVAL);
-    errand->status = 200;
-    errand->content_type = "text/event-stream";
-    errand->is_stream = true;
-    errand->state = listening;
-    errand->resume = resume;
-    errand->finish = finish;
-    buffer_add(&errand->body, SPAN(": listening\n\n"));
+    local->status = 200;
+    local->content_type = "text/event-stream";
+    local->is_stream = true;
+    local->state = listening;
+    local->resume = resume;
+    local->finish = finish;
+    buffer_add(&local->body, SPAN(": listening\n\n"));
     return STEP_DONE;
 }

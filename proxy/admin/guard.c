@@ -4,44 +4,43 @@
 
 #include "proxy/admin/json.h"
 
-static bool is_own_origin(const struct errand *errand, struct span origin) {
+static bool is_own_origin(const struct local_request *local, struct span origin) {
     struct span scheme = span_cut(&origin, ':');
-    return !errand->url &&
-           (span_equal(scheme, SPAN("http")) || span_equal(scheme, SPAN("https"))) &&
+    return !local->url && (span_equal(scheme, SPAN("http")) || span_equal(scheme, SPAN("https"))) &&
            span_starts_with(origin, SPAN("//")) &&
-           span_equal_nocase(span_skip(origin, 2), http_value(errand->request, HTTP_HOST));
+           span_equal_nocase(span_skip(origin, 2), http_value(local->request, HTTP_HOST));
 }
 
-bool guard_site(struct errand *errand) {
+bool guard_site(struct local_request *local) {
     bool is_foreign = false;
-    HTTP_EACH_FIELD (field, errand->request) {
+    HTTP_EACH_FIELD (field, local->request) {
         if (field->id == HTTP_ORIGIN)
-            is_foreign |= !is_own_origin(errand, field->value);
+            is_foreign |= !is_own_origin(local, field->value);
         if (field->id == HTTP_SEC_FETCH_SITE)
             is_foreign |= !span_equal(field->value, SPAN("same-origin")) &&
                           !span_equal(field->value, SPAN("none"));
     }
     if (is_foreign)
-        json_refuse(errand, 403, "a request from another site's page is refused");
+        json_refuse(local, 403, "a request from another site's page is refused");
     return !is_foreign;
 }
 
-static bool is_local_address(const struct errand *errand, const struct address *address) {
-    struct address local = address_of_socket(errand->socket);
-    return address_is_loopback(address) || address_same_host(address, &local);
+static bool is_local_address(const struct local_request *local, const struct address *address) {
+    struct address own_end = address_of_socket(local->socket);
+    return address_is_loopback(address) || address_same_host(address, &own_end);
 }
 
 /* Any other name may be one that a stranger has pointed at this machine. The port plays no part, so
  * that a forwarded one works. */
-static bool has_own_host(const struct errand *errand) {
-    struct span host = http_value(errand->request, HTTP_HOST);
+static bool has_own_host(const struct local_request *local) {
+    struct span host = http_value(local->request, HTTP_HOST);
     /* A browser sends an absolute URL only to its proxy, and Host then names the origin. */
-    if (!http_has(errand->request, HTTP_HOST) || errand->url)
+    if (!http_has(local->request, HTTP_HOST) || local->url)
         return true;
     struct url_room room;
     struct url url;
     return !url_parse_host(host, 80, &room, &url) &&
-           (url.address.family ? is_local_address(errand, &url.address)
+           (url.address.family ? is_local_address(local, &url.address)
                                : span_equal(url.host, SPAN("localhost")));
 }
 
@@ -54,20 +53,20 @@ static bool has_token(const struct http_head *request, struct span token) {
            CRYPTO_memcmp(offered.data, token.data, token.length) == 0;
 }
 
-bool guard_admits(const struct errand *errand) {
-    const char *token = errand->options->admin_token;
-    return token ? has_token(errand->request, span_of(token)) : has_own_host(errand);
+bool guard_admits(const struct local_request *local) {
+    const char *token = local->options->admin_token;
+    return token ? has_token(local->request, span_of(token)) : has_own_host(local);
 }
 
-bool guard_caller(struct errand *errand, bool is_public) {
-    const char *token = errand->options->admin_token;
-    if ((token && is_public) || guard_admits(errand))
+bool guard_caller(struct local_request *local, bool is_public) {
+    const char *token = local->options->admin_token;
+    if ((token && is_public) || guard_admits(local))
         return true;
     if (!token) {
-        json_refuse(errand, 403, "without a token, Host must be localhost or this port's address");
+        json_refuse(local, 403, "without a token, Host must be localhost or this port's address");
         return false;
     }
-    buffer_add(&errand->fields, SPAN("WWW-Authenticate: Bearer realm=\"Larder\"\r\n"));
-    json_refuse(errand, 401, "the admin token is missing or wrong");
+    buffer_add(&local->fields, SPAN("WWW-Authenticate: Bearer realm=\"Larder\"\r\n"));
+    json_refuse(local, 401, "the admin token is missing or wrong");
     return false;
 }

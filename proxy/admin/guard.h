@@ -6,13 +6,13 @@
 #include "proxy/client/desk.h"
 
 /* Whether the request has the token, or where none is set, a Host that is this port's own. */
-bool guard_admits(const struct errand *errand);
+bool guard_admits(const struct local_request *local);
 
-/* Both answer the errand if they return false. */
+/* Both answer the local request if they return false. */
 
 /* Refuses what another site's page has sent. */
-bool guard_site(struct errand *errand);
+bool guard_site(struct local_request *local);
 /* Refuses what guard_admits does not admit, unless a token is set and the route `is_public`. */
-bool guard_caller(struct errand *errand, bool is_public);
+bool guard_caller(struct local_request *local, bool is_public);
 
 #endif

@@ -18,17 +18,17 @@ static int add_to_buffer(const char *text, size_t length, void *buffer) {
     return 0;
 }
 
-enum step json_answer(struct errand *errand, int status, json_t *value) {
-    errand->status = status;
-    errand->content_type = "application/json";
-    errand->body.failed |= !value || json_dump_callback(value, add_to_buffer, &errand->body,
-                                                        JSON_REAL_PRECISION(15)) != 0;
-    buffer_add_byte(&errand->body, '\n');
+enum step json_answer(struct local_request *local, int status, json_t *value) {
+    local->status = status;
+    local->content_type = "application/json";
+    local->body.failed |= !value || json_dump_callback(value, add_to_buffer, &local->body,
+                                                       JSON_REAL_PRECISION(15)) != 0;
+    buffer_add_byte(&local->body, '\n');
     json_decref(value);
     return STEP_DONE;
 }
 
-enum step json_refuse(struct errand *errand, int status, const char *format, ...) {
+enum step json_refuse(struct local_request *local, int status, const char *format, ...) {
     struct buffer text = {0};
     va_list arguments;
     va_start(arguments, format);
@@ -36,5 +36,5 @@ enum step json_refuse(struct errand *errand, int status, const char *format, ...
     va_end(arguments);
     json_t *error = json_pack("{s:o}", "error", json_from_bytes(buffer_span(&text)));
     buffer_free(&text);
-    return json_answer(errand, status, error);
+    return json_answer(local, status, error);
 }

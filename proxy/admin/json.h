@@ -4,13 +4,14 @@
 
 #include <jansson.h>
 
-#include "proxy/client/errand.h"
+#include "proxy/client/local_request.h"
 
 /* Bytes from the network as a string. If they are not UTF-8, those beyond ASCII become %XX. */
 json_t *json_from_bytes(struct span bytes);
 
 /* Both return STEP_DONE. The value is taken over, and NULL stands for memory having run out. */
-enum step json_answer(struct errand *errand, int status, json_t *value);
-enum step json_refuse(struct errand *errand, int status, const char *format, ...) PRINTF_LIKE(3, 4);
+enum step json_answer(struct local_request *local, int status, json_t *value);
+enum step json_refuse(struct local_request *local, int status, const char *format, ...)
+    PRINTF_LIKE(3, 4);
 
 #endif

@@ -81,16 +81,16 @@ static void write_latencies(struct buffer *out, const struct overview *overview)
     }
 }
 
-enum step metrics_serve(struct admin *admin, struct errand *errand, struct query *query) {
+enum step metrics_serve(struct admin *admin, struct local_request *local, struct query *query) {
     (void)query;
-    struct buffer *out = &errand->body;
+    struct buffer *out = &local->body;
     write_heading(out, "build_info", "gauge", "Always 1, with the version as a label.");
     buffer_add_text(out, "larder_build_info{version=\"" PACKAGE_VERSION "\"} 1\n");
     figures_visit(admin->overview, write_figure, out);
     write_reasons(out, admin->overview);
     write_reactors(out, admin->overview);
     write_latencies(out, admin->overview);
-    errand->status = 200;
-    errand->content_type = "text/plain; version=0.0.4; charset=utf-8";
+    local->status = 200;
+    local->content_type = "text/plain; version=0.0.4; charset=utf-8";
     return STEP_DONE;
 }

@@ -2,21 +2,21 @@
 
 #include <stdlib.h>
 
-#include "cache/catalogue.h"
-#include "core/chore.h"
+#include "cache/listing.h"
 #include "core/escape.h"
+#include "core/workers.h"
 #include "http/parse.h"
 #include "proxy/admin/json.h"
-#include "proxy/client/ruling.h"
+#include "proxy/client/rule_override.h"
 
 #define DEFAULT_LIMIT 100
 #define LARGEST_LIMIT 1000
 
 struct search {
-    struct chore chore;
+    struct job job;
     struct cache *cache;
     const struct client_options *options;
-    struct lease *lease; /* on the options */
+    struct config_ref *config; /* on the options */
     struct query query;
     struct selector selector;
     uint64_t limit;
@@ -28,23 +28,23 @@ struct search {
 };
 
 static const struct cache_rule *rule_for(const struct search *search, struct span text,
-                                         struct treatment *treatment) {
+                                         struct cache_override *override) {
     const struct cache_rules *rules = search->options->cache_rules;
     const struct cache_rule *rule = NULL;
     struct buffer storage = {0};
     struct url url;
-    *treatment = (struct treatment){0};
+    *override = (struct cache_override){0};
     if (rules->count && !url_parse(text, &storage, &url))
-        rule = ruling_find(rules, &url, treatment);
+        rule = rule_override_find(rules, &url, override);
     buffer_free(&storage);
     return rule;
 }
 
 /* The entry as a lookup would see it. */
 static struct entry under_rule(const struct search *search, struct entry entry) {
-    struct treatment treatment;
-    rule_for(search, entry.url, &treatment);
-    treatment_apply(&treatment, search->options->policy.stale_if_unreachable, &entry);
+    struct cache_override override;
+    rule_for(search, entry.url, &override);
+    cache_override_apply(&override, search->options->policy.stale_if_unreachable, &entry);
     return entry;
 }
 
@@ -79,11 +79,11 @@ static bool add_object(void *context, const struct entry *stored, struct span po
     return !search->lacks_memory;
 }
 
-static void list(struct chore *chore) {
-    struct search *search = OWNER_OF(chore, struct search, chore);
+static void list(struct job *job) {
+    struct search *search = OWNER_OF(job, struct search, job);
     search->has_failed =
-        !catalogue_walk(search->cache, &search->selector,
-                        query_value(&search->query, PARAMETER_AFTER), add_object, search);
+        !listing_walk(search->cache, &search->selector,
+                      query_value(&search->query, PARAMETER_AFTER), add_object, search);
     search->answer = json_pack("{s:O,s:s?}", "objects", search->found, "next",
                                search->has_more ? buffer_text(&search->position) : NULL);
 }
@@ -147,13 +147,13 @@ static json_t *describe_refusal(const struct search *search,
                      (json_int_t)(ago / SECOND));
 }
 
-static void explain(struct chore *chore) {
-    struct search *search = OWNER_OF(chore, struct search, chore);
+static void explain(struct job *job) {
+    struct search *search = OWNER_OF(job, struct search, job);
     struct explanation explanation = {0};
     struct span url = search->selector.text;
-    search->has_failed = !catalogue_explain(search->cache, url, &explanation, add_variant, search);
-    struct treatment treatment;
-    const struct cache_rule *rule = rule_for(search, url, &treatment);
+    search->has_failed = !listing_explain(search->cache, url, &explanation, add_variant, search);
+    struct cache_override override;
+    const struct cache_rule *rule = rule_for(search, url, &override);
     search->answer =
         json_pack("{s:o,s:s?,s:s?,s:b,s:b,s:O,s:o}", "url", json_from_bytes(url), "rule",
                   rule ? rule->name : NULL, "profile", rule ? rule->profile : NULL, "stored",
@@ -161,71 +161,71 @@ static void explain(struct chore *chore) {
                   "variants", search->found, "not_stored", describe_refusal(search, &explanation));
 }
 
-static void destroy(struct chore *chore) {
-    struct search *search = OWNER_OF(chore, struct search, chore);
+static void destroy(struct job *job) {
+    struct search *search = OWNER_OF(job, struct search, job);
     json_decref(search->found);
     json_decref(search->answer);
     buffer_free(&search->position);
     query_free(&search->query);
-    lease_release(search->lease);
+    config_ref_release(search->config);
     free(search);
 }
 
-static enum step resume(struct errand *errand) {
-    struct search *search = errand->state;
-    if (search->chore.is_running)
+static enum step resume(struct local_request *local) {
+    struct search *search = local->state;
+    if (search->job.is_running)
         return STEP_WAIT;
     if (search->has_failed && query_value(&search->query, PARAMETER_AFTER).length)
-        return json_refuse(errand, 400, "after must be the next of an earlier answer");
+        return json_refuse(local, 400, "after must be the next of an earlier answer");
     if (search->has_failed)
-        return json_refuse(errand, 503, "the cache cannot be read");
-    return json_answer(errand, 200, search->lacks_memory ? NULL : json_incref(search->answer));
+        return json_refuse(local, 503, "the cache cannot be read");
+    return json_answer(local, 200, search->lacks_memory ? NULL : json_incref(search->answer));
 }
 
-static void finish(struct errand *errand) {
-    struct search *search = errand->state;
-    chore_drop(&search->chore);
+static void finish(struct local_request *local) {
+    struct search *search = local->state;
+    job_drop(&search->job);
 }
 
 /* Takes over the query, which the plan's selector points into. */
-static enum step start(struct admin *admin, struct errand *errand, struct query *query,
+static enum step start(struct admin *admin, struct local_request *local, struct query *query,
                        const struct search *plan) {
     struct search *search = malloc(sizeof *search);
     if (!search)
-        return json_answer(errand, 503, NULL);
+        return json_answer(local, 503, NULL);
     *search = *plan;
-    search->chore.destroy = destroy;
+    search->job.destroy = destroy;
     search->cache = admin->overview->cache;
     search->options = admin->desk->options;
-    search->lease = lease_hold(admin->desk->lease);
+    search->config = config_ref_hold(admin->desk->config);
     search->found = json_array();
     search->query = *query;
     *query = (struct query){0};
-    if (!chore_start(&search->chore, store_read_pool(search->cache->store), admin->desk->reactor,
-                     errand->wake)) {
-        chore_drop(&search->chore);
-        return json_refuse(errand, 503, "the disk is too busy");
+    if (!job_start(&search->job, store_read_pool(search->cache->store), admin->desk->reactor,
+                   local->wake)) {
+        job_drop(&search->job);
+        return json_refuse(local, 503, "the disk is too busy");
     }
-    errand->state = search;
-    errand->resume = resume;
-    errand->finish = finish;
+    local->state = search;
+    local->resume = resume;
+    local->finish = finish;
     return STEP_WAIT;
 }
 
-enum step objects_list(struct admin *admin, struct errand *errand, struct query *query) {
-    struct search plan = {.chore.work = list, .limit = DEFAULT_LIMIT};
+enum step objects_list(struct admin *admin, struct local_request *local, struct query *query) {
+    struct search plan = {.job.work = list, .limit = DEFAULT_LIMIT};
     struct span limit = query_value(query, PARAMETER_LIMIT);
     if (limit.length && (!span_to_number(limit, &plan.limit) || !plan.limit))
-        return json_refuse(errand, 400, "limit must be a number above 0");
+        return json_refuse(local, 400, "limit must be a number above 0");
     plan.limit = MIN(plan.limit, LARGEST_LIMIT);
-    return query_selector(query, errand, false, &plan.selector) ? start(admin, errand, query, &plan)
-                                                                : STEP_DONE;
+    return query_selector(query, local, false, &plan.selector) ? start(admin, local, query, &plan)
+                                                               : STEP_DONE;
 }
 
-enum step objects_explain(struct admin *admin, struct errand *errand, struct query *query) {
-    struct search plan = {.chore.work = explain};
+enum step objects_explain(struct admin *admin, struct local_request *local, struct query *query) {
+    struct search plan = {.job.work = explain};
     if (!query->given)
-        return json_refuse(errand, 400, "give the url to explain");
-    return query_selector(query, errand, true, &plan.selector) ? start(admin, errand, query, &plan)
-                                                               : STEP_DONE;
+        return json_refuse(local, 400, "give the url to explain");
+    return query_selector(query, local, true, &plan.selector) ? start(admin, local, query, &plan)
+                                                              : STEP_DONE;
 }

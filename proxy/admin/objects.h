@@ -5,7 +5,7 @@
 #include "proxy/admin/admin.h"
 #include "proxy/admin/query.h"
 
-enum step objects_list(struct admin *admin, struct errand *errand, struct query *query);
-enum step objects_explain(struct admin *admin, struct errand *errand, struct query *query);
+enum step objects_list(struct admin *admin, struct local_request *local, struct query *query);
+enum step objects_explain(struct admin *admin, struct local_request *local, struct query *query);
 
 #endif

@@ -4,49 +4,49 @@
 
 #include "proxy/admin/json.h"
 
-static enum step resume(struct errand *errand) {
-    const struct purge *purge = errand->state;
+static enum step resume(struct local_request *local) {
+    const struct purge *purge = local->state;
     if (purge->pending)
         return STEP_WAIT;
     if (purge->failed)
-        return json_refuse(errand, 503,
+        return json_refuse(local, 503,
                            "the disk is failing, so the purge may not outlast a restart");
-    bool is_absent = errand->request->method == HTTP_PURGE && !purge->objects;
-    return json_answer(errand, is_absent ? 404 : 200,
+    bool is_absent = local->request->method == HTTP_PURGE && !purge->objects;
+    return json_answer(local, is_absent ? 404 : 200,
                        json_pack("{s:I,s:I}", "purged", (json_int_t)purge->objects, "bytes",
                                  (json_int_t)purge->bytes));
 }
 
-static void finish(struct errand *errand) {
-    purge_cancel(errand->state);
-    free(errand->state);
+static void finish(struct local_request *local) {
+    purge_cancel(local->state);
+    free(local->state);
 }
 
-static enum step start(struct admin *admin, struct errand *errand, const struct selector *selector,
-                       bool dry_run) {
+static enum step start(struct admin *admin, struct local_request *local,
+                       const struct selector *selector, bool dry_run) {
     struct purge *purge = malloc(sizeof *purge);
     if (!purge || !purge_start(purge, admin->overview->cache->removals, selector, dry_run,
-                               admin->desk->reactor, errand->wake)) {
+                               admin->desk->reactor, local->wake)) {
         free(purge);
-        return json_refuse(errand, 503, "too many purges are under way");
+        return json_refuse(local, 503, "too many purges are under way");
     }
-    errand->state = purge;
-    errand->resume = resume;
-    errand->finish = finish;
+    local->state = purge;
+    local->resume = resume;
+    local->finish = finish;
     return STEP_WAIT;
 }
 
-enum step purging_by_query(struct admin *admin, struct errand *errand, struct query *query) {
+enum step purging_by_query(struct admin *admin, struct local_request *local, struct query *query) {
     struct selector selector;
     bool dry_run;
-    if (!query_selector(query, errand, true, &selector) ||
-        !query_flag(query, errand, PARAMETER_DRY_RUN, &dry_run))
+    if (!query_selector(query, local, true, &selector) ||
+        !query_flag(query, local, PARAMETER_DRY_RUN, &dry_run))
         return STEP_DONE;
-    return start(admin, errand, &selector, dry_run);
+    return start(admin, local, &selector, dry_run);
 }
 
-enum step purging_by_method(struct admin *admin, struct errand *errand) {
-    if (!errand->url)
-        return json_refuse(errand, 400, "PURGE takes a whole URL, such as http://example.com/page");
-    return start(admin, errand, &(struct selector){SELECT_URL, errand->url->text}, false);
+enum step purging_by_method(struct admin *admin, struct local_request *local) {
+    if (!local->url)
+        return json_refuse(local, 400, "PURGE takes a whole URL, such as http://example.com/page");
+    return start(admin, local, &(struct selector){SELECT_URL, local->url->text}, false);
 }

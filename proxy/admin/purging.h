@@ -5,7 +5,7 @@
 #include "proxy/admin/admin.h"
 #include "proxy/admin/query.h"
 
-enum step purging_by_query(struct admin *admin, struct errand *errand, struct query *query);
-enum step purging_by_method(struct admin *admin, struct errand *errand);
+enum step purging_by_query(struct admin *admin, struct local_request *local, struct query *query);
+enum step purging_by_method(struct admin *admin, struct local_request *local);
 
 #endif

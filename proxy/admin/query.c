@@ -12,8 +12,9 @@ void query_free(struct query *query) {
     buffer_free(&query->selector_text);
 }
 
-bool query_read(struct query *query, struct errand *errand, struct span text, unsigned allowed) {
-    while (text.length && !errand->status) {
+bool query_read(struct query *query, struct local_request *local, struct span text,
+                unsigned allowed) {
+    while (text.length && !local->status) {
         struct span value = span_cut(&text, '&'), name = span_cut(&value, '=');
         if (!name.length && !value.length)
             continue;
@@ -21,28 +22,28 @@ bool query_read(struct query *query, struct errand *errand, struct span text, un
         while (which < PARAMETER_COUNT && !span_equal(name, span_of(names[which])))
             which++;
         if (!(allowed >> which & 1)) {
-            json_refuse(errand, 400,
+            json_refuse(local, 400,
                         "there is no parameter \"%.*s\" here; in a value, write & as %%26",
                         SPAN_ARGS(span_first(name, 64)));
         } else if (query->given >> which & 1) {
-            json_refuse(errand, 400, "%s is given twice", names[which]);
+            json_refuse(local, 400, "%s is given twice", names[which]);
         } else {
             query->given |= 1u << which;
             unescape_percent(&query->values[which], value);
             if (query->values[which].failed)
-                json_answer(errand, 503, NULL);
+                json_answer(local, 503, NULL);
         }
     }
-    return !errand->status;
+    return !local->status;
 }
 
-bool query_flag(const struct query *query, struct errand *errand, enum parameter parameter,
+bool query_flag(const struct query *query, struct local_request *local, enum parameter parameter,
                 bool *flag) {
     struct span value = query_value(query, parameter);
     *flag = span_equal(value, SPAN("true"));
     if (*flag || !(query->given >> parameter & 1) || span_equal(value, SPAN("false")))
         return true;
-    json_refuse(errand, 400, "%s must be true or false", names[parameter]);
+    json_refuse(local, 400, "%s must be true or false", names[parameter]);
     return false;
 }
 
@@ -79,7 +80,7 @@ static const char *spell(enum selector_kind kind, struct span text, struct buffe
     return kind == SELECT_HOST ? spell_host(text, out) : url_parse(text, out, &url);
 }
 
-bool query_selector(struct query *query, struct errand *errand, bool required,
+bool query_selector(struct query *query, struct local_request *local, bool required,
                     struct selector *selector) {
     *selector = (struct selector){SELECT_ALL, SPAN("")};
     size_t count = 0;
@@ -90,16 +91,16 @@ bool query_selector(struct query *query, struct errand *errand, bool required,
         }
     }
     if (count > 1 || (required && !count)) {
-        json_refuse(errand, 400, "give exactly one of url, prefix, host and all");
+        json_refuse(local, 400, "give exactly one of url, prefix, host and all");
         return false;
     }
     struct buffer *text = &query->selector_text;
     const char *problem =
         count ? spell(selector->kind, buffer_span(&query->values[selector->kind]), text) : NULL;
     if (text->failed)
-        json_answer(errand, 503, NULL);
+        json_answer(local, 503, NULL);
     else if (problem)
-        json_refuse(errand, 400, "the %s is wrong: %s", names[selector->kind], problem);
+        json_refuse(local, 400, "the %s is wrong: %s", names[selector->kind], problem);
     selector->text = buffer_span(text);
-    return !errand->status;
+    return !local->status;
 }

@@ -3,7 +3,7 @@
 #define PROXY_ADMIN_QUERY_H
 
 #include "cache/selector.h"
-#include "proxy/client/errand.h"
+#include "proxy/client/local_request.h"
 
 /* The first four are the selectors. */
 enum parameter {
@@ -32,16 +32,17 @@ static inline struct span query_value(const struct query *query, enum parameter 
     return buffer_span(&query->values[parameter]);
 }
 
-/* When one of these returns false, it has answered the errand with what is wrong. */
+/* When one of these returns false, it has answered the local request with what is wrong. */
 
 /* Takes each of the `allowed` parameters once, and no others. */
-bool query_read(struct query *query, struct errand *errand, struct span text, unsigned allowed);
+bool query_read(struct query *query, struct local_request *local, struct span text,
+                unsigned allowed);
 /* An absent one is false. */
-bool query_flag(const struct query *query, struct errand *errand, enum parameter parameter,
+bool query_flag(const struct query *query, struct local_request *local, enum parameter parameter,
                 bool *flag);
 /* The one selector, which points into the query. If it is not `required`, an empty one counts as
  * absent, and with none, everything is selected. */
-bool query_selector(struct query *query, struct errand *errand, bool required,
+bool query_selector(struct query *query, struct local_request *local, bool required,
                     struct selector *selector);
 
 #endif

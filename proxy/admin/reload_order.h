@@ -3,7 +3,7 @@
 #define PROXY_ADMIN_RELOAD_ORDER_H
 
 #include "core/buffer.h"
-#include "core/chore.h"
+#include "core/workers.h"
 
 enum reload_outcome {
     RELOAD_DONE,
@@ -25,11 +25,11 @@ static inline void reload_report_free(struct reload_report *report) {
 struct reloader;
 
 struct reload_order {
-    struct chore chore; /* the server completes it once the report is filled in */
+    struct job job; /* the server completes it once the report is filled in */
     struct reload_report report;
 
     struct reloader *reloader; /* the rest is the server's */
-    struct letter request;
+    struct message request;
     struct link link;
 };
 

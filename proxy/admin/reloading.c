@@ -4,8 +4,8 @@
 
 #include "proxy/admin/json.h"
 
-static void destroy(struct chore *chore) {
-    struct reload_order *order = OWNER_OF(chore, struct reload_order, chore);
+static void destroy(struct job *job) {
+    struct reload_order *order = OWNER_OF(job, struct reload_order, job);
     reload_report_free(&order->report);
     free(order);
 }
@@ -21,37 +21,37 @@ static json_t *split(const struct buffer *text, char separator) {
     return parts;
 }
 
-static enum step resume(struct errand *errand) {
-    const struct reload_order *order = errand->state;
+static enum step resume(struct local_request *local) {
+    const struct reload_order *order = local->state;
     const struct reload_report *report = &order->report;
-    if (order->chore.is_running)
+    if (order->job.is_running)
         return STEP_WAIT;
     if (report->outcome == RELOAD_DONE)
-        return json_answer(errand, 200,
+        return json_answer(local, 200,
                            json_pack("{s:b,s:o,s:o}", "reloaded", true, "needs_restart",
                                      split(&report->needs_restart, ','), "warnings",
                                      split(&report->problems, '\n')));
     struct span problems = buffer_span(&report->problems);
     problems.length -= span_ends_with(problems, SPAN("\n"));
-    return json_refuse(errand, report->outcome == RELOAD_WRONG ? 400 : 503,
+    return json_refuse(local, report->outcome == RELOAD_WRONG ? 400 : 503,
                        "nothing was changed: %.*s", SPAN_ARGS(problems));
 }
 
-static void finish(struct errand *errand) {
-    struct reload_order *order = errand->state;
-    chore_drop(&order->chore);
+static void finish(struct local_request *local) {
+    struct reload_order *order = local->state;
+    job_drop(&order->job);
 }
 
-enum step reloading_serve(struct admin *admin, struct errand *errand, struct query *query) {
+enum step reloading_serve(struct admin *admin, struct local_request *local, struct query *query) {
     (void)query;
     struct reload_order *order = malloc(sizeof *order);
     if (!order)
-        return json_answer(errand, 503, NULL);
-    *order = (struct reload_order){.chore.destroy = destroy};
-    chore_await(&order->chore, admin->desk->reactor, errand->wake);
+        return json_answer(local, 503, NULL);
+    *order = (struct reload_order){.job.destroy = destroy};
+    job_await(&order->job, admin->desk->reactor, local->wake);
     admin->overview->order_reload(admin->overview->reloader, order);
-    errand->state = order;
-    errand->resume = resume;
-    errand->finish = finish;
+    local->state = order;
+    local->resume = resume;
+    local->finish = finish;
     return STEP_WAIT;
 }

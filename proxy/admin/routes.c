@@ -23,27 +23,28 @@ struct admin_route {
     enum http_method method; /* GET stands for HEAD too */
     unsigned flags;
     unsigned parameters; /* with none, the query is ignored */
-    enum step (*serve)(struct admin *admin, struct errand *errand, struct query *query);
+    enum step (*serve)(struct admin *admin, struct local_request *local, struct query *query);
 };
 
-static enum step serve_health(struct admin *admin, struct errand *errand, struct query *query) {
+static enum step serve_health(struct admin *admin, struct local_request *local,
+                              struct query *query) {
     (void)query;
     if (admin->desk->is_draining)
-        return json_refuse(errand, 503, "Larder is stopping");
-    errand->status = 200;
-    errand->content_type = "text/plain";
-    buffer_add(&errand->body, SPAN("ok\n"));
+        return json_refuse(local, 503, "Larder is stopping");
+    local->status = 200;
+    local->content_type = "text/plain";
+    buffer_add(&local->body, SPAN("ok\n"));
     return STEP_DONE;
 }
 
-static enum step serve_ca(struct admin *admin, struct errand *errand, struct query *query) {
+static enum step serve_ca(struct admin *admin, struct local_request *local, struct query *query) {
     (void)admin, (void)query;
-    struct span anchor = tls_setup_anchor(errand->options->upstream.tls);
+    struct span anchor = tls_setup_anchor(local->options->upstream.tls);
     if (!anchor.length)
-        return json_refuse(errand, 404, "this proxy intercepts nothing, so it has no CA to trust");
-    errand->status = 200;
-    errand->content_type = "application/x-pem-file";
-    buffer_add(&errand->body, anchor);
+        return json_refuse(local, 404, "this proxy intercepts nothing, so it has no CA to trust");
+    local->status = 200;
+    local->content_type = "application/x-pem-file";
+    buffer_add(&local->body, anchor);
     return STEP_DONE;
 }
 
@@ -69,8 +70,8 @@ static const struct admin_route routes[] = {
     {"/api/stats", HTTP_GET, ON_ADMIN_PORT, 0, stats_serve},
 };
 
-static const struct admin_route *find_route(const struct errand *errand, struct span path) {
-    unsigned port = errand->is_on_admin_port ? ON_ADMIN_PORT : ON_PROXY_PORT;
+static const struct admin_route *find_route(const struct local_request *local, struct span path) {
+    unsigned port = local->is_on_admin_port ? ON_ADMIN_PORT : ON_PROXY_PORT;
     for (size_t i = 0; i < COUNT_OF(routes); i++) {
         struct span own = span_of(routes[i].path);
         if ((routes[i].flags & port) &&
@@ -80,39 +81,39 @@ static const struct admin_route *find_route(const struct errand *errand, struct 
     return NULL;
 }
 
-static enum step follow(const struct admin_route *route, struct admin *admin, struct errand *errand,
-                        struct span query_text) {
-    enum http_method method = errand->request->method;
+static enum step follow(const struct admin_route *route, struct admin *admin,
+                        struct local_request *local, struct span query_text) {
+    enum http_method method = local->request->method;
     if ((method == HTTP_HEAD ? HTTP_GET : method) != route->method) {
         const char *allowed = route->method == HTTP_GET ? "GET, HEAD" : "POST";
-        buffer_printf(&errand->fields, "Allow: %s\r\n", allowed);
-        return json_refuse(errand, 405, "%s takes %s", route->path, allowed);
+        buffer_printf(&local->fields, "Allow: %s\r\n", allowed);
+        return json_refuse(local, 405, "%s takes %s", route->path, allowed);
     }
     struct query query = {0};
     enum step step = STEP_DONE;
-    if (!route->parameters || query_read(&query, errand, query_text, route->parameters))
-        step = route->serve(admin, errand, &query);
+    if (!route->parameters || query_read(&query, local, query_text, route->parameters))
+        step = route->serve(admin, local, &query);
     query_free(&query);
     return step;
 }
 
-enum step routes_serve(void *context, struct errand *errand) {
-    const struct http_head *request = errand->request;
+enum step routes_serve(void *context, struct local_request *local) {
+    const struct http_head *request = local->request;
     struct span query = request->target, path = span_cut(&query, '?');
     bool is_purge = request->method == HTTP_PURGE;
-    const struct admin_route *route = is_purge ? NULL : find_route(errand, path);
-    if ((errand->is_on_admin_port || is_purge) && !guard_site(errand))
+    const struct admin_route *route = is_purge ? NULL : find_route(local, path);
+    if ((local->is_on_admin_port || is_purge) && !guard_site(local))
         return STEP_DONE;
-    if (errand->is_on_admin_port && !guard_caller(errand, route && (route->flags & PUBLIC)))
+    if (local->is_on_admin_port && !guard_caller(local, route && (route->flags & PUBLIC)))
         return STEP_DONE;
     if (is_purge)
-        return purging_by_method(context, errand);
+        return purging_by_method(context, local);
     if (route)
-        return follow(route, context, errand, query);
-    if (errand->url || request->method == HTTP_CONNECT)
-        return json_refuse(errand, 400, "this is the admin port, not the proxy port");
-    return json_refuse(errand, 404, "%s",
-                       errand->is_on_admin_port
+        return follow(route, context, local, query);
+    if (local->url || request->method == HTTP_CONNECT)
+        return json_refuse(local, 400, "this is the admin port, not the proxy port");
+    return json_refuse(local, 404, "%s",
+                       local->is_on_admin_port
                            ? "there is no such route"
                            : "this is a proxy: set a client to use it, or ask for a whole URL");
 }

@@ -5,6 +5,6 @@
 #include "proxy/admin/admin.h"
 
 /* A desk's `serve`. The context is a struct admin. */
-enum step routes_serve(void *context, struct errand *errand);
+enum step routes_serve(void *context, struct local_request *local);
 
 #endif

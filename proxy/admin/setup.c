@@ -10,9 +10,9 @@ EMBED(setup_pac, "proxy/admin/setup/proxy.pac");
 /* Writes the template with each $NAME$ filled in, and each part from an $IF-...$ to its $END$ only
  * if it applies. Parsing has left only letters, digits and -_.:[] in the address, so it is as safe
  * in a script or a shell's quotes as it is in HTML. */
-static void fill(struct errand *errand, struct span template, const struct url *own) {
-    const struct upstream_options *options = &errand->options->upstream;
-    struct buffer *out = &errand->body;
+static void fill(struct local_request *local, struct span template, const struct url *own) {
+    const struct upstream_options *options = &local->options->upstream;
+    struct buffer *out = &local->body;
     bool applies = true;
     while (template.length) {
         struct span text = span_cut(&template, '$'), name = span_cut(&template, '$');
@@ -21,7 +21,7 @@ static void fill(struct errand *errand, struct span template, const struct url *
         if (span_equal(name, SPAN("IF-INTERCEPTING")))
             applies = tls_setup_anchor(options->tls).length > 0;
         else if (span_equal(name, SPAN("IF-LOGIN")))
-            applies = errand->options->doorman != NULL;
+            applies = local->options->basic_auth != NULL;
         else if (span_equal(name, SPAN("END")))
             applies = true;
         else if (!applies)
@@ -37,36 +37,37 @@ static void fill(struct errand *errand, struct span template, const struct url *
     }
 }
 
-static enum step serve(struct errand *errand, struct span template, const char *content_type) {
+static enum step serve(struct local_request *local, struct span template,
+                       const char *content_type) {
     char text[ADDRESS_TEXT_SIZE];
-    struct span host = http_value(errand->request, HTTP_HOST);
+    struct span host = http_value(local->request, HTTP_HOST);
     if (!host.length) {
-        struct address local = address_of_socket(errand->socket);
-        host = span_of(address_format_with_port(&local, text));
+        struct address own_end = address_of_socket(local->socket);
+        host = span_of(address_format_with_port(&own_end, text));
     }
     struct url_room room;
     struct url own;
     const char *problem = url_parse_host(host, 80, &room, &own);
     if (problem) {
-        json_refuse(errand, 400, "Host is wrong: %s", problem);
+        json_refuse(local, 400, "Host is wrong: %s", problem);
     } else {
-        errand->status = 200;
-        errand->content_type = content_type;
-        fill(errand, template, &own);
+        local->status = 200;
+        local->content_type = content_type;
+        fill(local, template, &own);
     }
     return STEP_DONE;
 }
 
-enum step setup_serve_page(struct admin *admin, struct errand *errand, struct query *query) {
+enum step setup_serve_page(struct admin *admin, struct local_request *local, struct query *query) {
     (void)admin;
     (void)query;
-    buffer_add_text(&errand->fields, "Content-Security-Policy: default-src 'none'; img-src data:; "
-                                     "style-src 'unsafe-inline'; frame-ancestors 'none'\r\n");
-    return serve(errand, setup_page(), "text/html; charset=utf-8");
+    buffer_add_text(&local->fields, "Content-Security-Policy: default-src 'none'; img-src data:; "
+                                    "style-src 'unsafe-inline'; frame-ancestors 'none'\r\n");
+    return serve(local, setup_page(), "text/html; charset=utf-8");
 }
 
-enum step setup_serve_pac(struct admin *admin, struct errand *errand, struct query *query) {
+enum step setup_serve_pac(struct admin *admin, struct local_request *local, struct query *query) {
     (void)admin;
     (void)query;
-    return serve(errand, setup_pac(), "application/x-ns-proxy-autoconfig");
+    return serve(local, setup_pac(), "application/x-ns-proxy-autoconfig");
 }

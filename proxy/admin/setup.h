@@ -7,8 +7,8 @@
 #include "proxy/admin/query.h"
 
 /* GET /. */
-enum step setup_serve_page(struct admin *admin, struct errand *errand, struct query *query);
+enum step setup_serve_page(struct admin *admin, struct local_request *local, struct query *query);
 /* GET /proxy.pac and GET /wpad.dat. */
-enum step setup_serve_pac(struct admin *admin, struct errand *errand, struct query *query);
+enum step setup_serve_pac(struct admin *admin, struct local_request *local, struct query *query);
 
 #endif

@@ -102,14 +102,14 @@ static json_t *list_top_hosts(const struct overview *overview) {
     return hosts;
 }
 
-enum step stats_serve(struct admin *admin, struct errand *errand, struct query *query) {
+enum step stats_serve(struct admin *admin, struct local_request *local, struct query *query) {
     (void)query;
     const struct overview *overview = admin->overview;
-    json_t *stats = json_pack("{s:o,s:s}", "name", json_from_bytes(errand->options->upstream.name),
+    json_t *stats = json_pack("{s:o,s:s}", "name", json_from_bytes(local->options->upstream.name),
                               "version", PACKAGE_VERSION);
     figures_visit(overview, set_figure, &stats);
     set(&stats, "reactors", list_reactors(overview));
     set(&stats, "top_hosts", list_top_hosts(overview));
     add_reasons(&stats, overview);
-    return json_answer(errand, 200, stats);
+    return json_answer(local, 200, stats);
 }

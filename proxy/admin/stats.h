@@ -5,6 +5,6 @@
 #include "proxy/admin/admin.h"
 #include "proxy/admin/query.h"
 
-enum step stats_serve(struct admin *admin, struct errand *errand, struct query *query);
+enum step stats_serve(struct admin *admin, struct local_request *local, struct query *query);
 
 #endif

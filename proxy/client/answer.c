@@ -10,11 +10,12 @@
 
 static struct fetch_order order_for(struct request *request) {
     struct fetch_order order = {.route = request_route(request),
-                                .lease = request->lease,
+                                .config = request->config,
                                 .request = request->head,
-                                .claim = request->lookup.claim};
-    order.follows_redirects = order.claim && order.claim->demand.treatment.follows_redirects;
-    request->lookup.claim = NULL;
+                                .cache_fetch = request->lookup.cache_fetch};
+    order.follows_redirects =
+        order.cache_fetch && order.cache_fetch->cache_request.override.follows_redirects;
+    request->lookup.cache_fetch = NULL;
     return order;
 }
 
@@ -41,13 +42,14 @@ static enum step fail_as_fetch_did(struct request *request) {
     return request_enter(request, REQUEST_FAIL);
 }
 
-static bool needs_recheck(const struct request *request) {
-    return demand_needs_recheck(&request->lookup.demand, &request->lookup.source.entry);
+static bool needs_reauthorization(const struct request *request) {
+    return cache_request_needs_reauthorization(&request->lookup.cache_request,
+                                               &request->lookup.cached.entry);
 }
 
 static enum step serve_from_cache(struct request *request, enum provenance provenance) {
     request->provenance = provenance;
-    if (request->lookup.claim) {
+    if (request->lookup.cache_fetch) {
         struct fetch_order order = order_for(request);
         fetch_start(request->desk->upstream, &order);
     }
@@ -64,7 +66,7 @@ static enum step start_again(struct request *request) {
     request->fetched = NULL;
     request->provenance = FROM_LARDER;
     if (request->refusal == REASON_PURGED) /* a purge that meets a request leaves nothing of it */
-        request->lookup.demand.bypass = REASON_PURGED;
+        request->lookup.cache_request.bypass = REASON_PURGED;
     if (++request->restarts <= RESTART_LIMIT)
         return request_enter(request, REQUEST_LOOKUP);
     failure_describe(&request->failure, CAUSE_OVERLOADED, "the cache cannot be read");
@@ -100,8 +102,8 @@ enum step answer_look_up(struct request *request) {
 
     switch (lookup_run(lookup, ORIGIN_UNTRIED)) {
     case LOOKUP_HIT:
-        return needs_recheck(request) ? request_enter(request, REQUEST_RECHECK)
-                                      : serve_from_cache(request, FROM_CACHE);
+        return needs_reauthorization(request) ? request_enter(request, REQUEST_RECHECK)
+                                              : serve_from_cache(request, FROM_CACHE);
     case LOOKUP_FETCH:
         return must_hold_back(request) ? request_enter(request, REQUEST_HOLD_BACK)
                                        : begin_fetch(request);
@@ -148,7 +150,7 @@ static enum step switch_protocols(struct request *request) {
 }
 
 static enum step pass_on(struct request *request) {
-    source_close(&request->lookup.source);
+    cached_response_close(&request->lookup.cached);
     request->provenance = FROM_ORIGIN;
     if (request->fetched->status == 101)
         return switch_protocols(request);
@@ -164,14 +166,14 @@ static enum step take_response(struct request *request) {
     if (fetch->refusal)
         request->refusal = fetch->refusal;
     switch (fetch->verdict) {
-    case CLAIM_FEED:
-    case CLAIM_REFRESHED:
+    case CACHE_FETCH_FEED:
+    case CACHE_FETCH_REFRESHED:
         lookup_adopt(&request->lookup);
-        return serve_from_cache(request,
-                                fetch->verdict == CLAIM_FEED ? FROM_ORIGIN : FROM_CACHE_CONFIRMED);
-    case CLAIM_RETRY:
+        return serve_from_cache(request, fetch->verdict == CACHE_FETCH_FEED ? FROM_ORIGIN
+                                                                            : FROM_CACHE_CONFIRMED);
+    case CACHE_FETCH_RETRY:
         return start_again(request);
-    case CLAIM_PASS:
+    case CACHE_FETCH_PASS:
         break;
     }
     return lookup_found_copy(&request->lookup) && status_is_origin_error(fetch->response->status)
@@ -197,7 +199,7 @@ enum step answer_await_fetch(struct request *request) {
         return wire_flush(request->wire) == IO_FAILED ? request_fail(request, CAUSE_CLIENT_GONE)
                                                       : STEP_WAIT;
     enum failure_kind kind = failure_kind(&fetch->failure);
-    if (request->lookup.demand.bypass ||
+    if (request->lookup.cache_request.bypass ||
         !(is_out_of_reach(&fetch->failure) || kind == FAULT_OF_ORIGIN))
         return fail_as_fetch_did(request);
     request->refusal = REASON_UNREACHABLE;
@@ -212,7 +214,7 @@ enum step answer_fall_back(struct request *request) {
         lookup_run(lookup, is_out_of_reach(failure) ? ORIGIN_UNREACHABLE : ORIGIN_ERRING);
     if (outcome == LOOKUP_WAIT)
         return STEP_WAIT;
-    if (outcome == LOOKUP_HIT && !needs_recheck(request))
+    if (outcome == LOOKUP_HIT && !needs_reauthorization(request))
         return serve_from_cache(request, FROM_CACHE_AFTER_FAILURE);
     if (request->fetched)
         return pass_on(request);
@@ -223,14 +225,14 @@ enum step answer_fall_back(struct request *request) {
 
 /* A body file is opened and checked before the head is sent, while another can still be fetched. */
 enum step answer_prepare(struct request *request) {
-    struct source *source = &request->lookup.source;
+    struct cached_response *cached = &request->lookup.cached;
     struct delivery *delivery = &request->delivery;
-    if (source->is_lost)
+    if (cached->is_lost)
         return start_again(request);
-    if (!delivery->status && !delivery_plan(delivery, request->head, source))
+    if (!delivery->status && !delivery_plan(delivery, request->head, cached))
         return request_fail_for_memory(request);
-    if (delivery->has_body && !source->is_in_fill && entry_body_is_file(&source->entry)) {
-        enum piece_kind kind = source_read(source, delivery->run.start).kind;
+    if (delivery->has_body && !cached->is_in_fill && entry_body_is_file(&cached->entry)) {
+        enum piece_kind kind = cached_response_read(cached, delivery->run.start).kind;
         if (kind == PIECE_WAIT)
             return STEP_WAIT;
         if (kind == PIECE_LOST)
@@ -245,7 +247,7 @@ enum step answer_deliver(struct request *request) {
     struct wire *wire = request->wire;
     uint64_t sent = wire->sent;
     tally_fill(request, false);
-    switch (delivery_send(&request->delivery, &request->lookup.source, wire)) {
+    switch (delivery_send(&request->delivery, &request->lookup.cached, wire)) {
     case DELIVERY_DONE:
         wire_end_body(wire);
         return request_enter(request, REQUEST_FLUSH);
@@ -258,10 +260,10 @@ enum step answer_deliver(struct request *request) {
         timer_stop(&request->timer); /* the fetch times the origin */
         return STEP_WAIT;
     case DELIVERY_SOURCE_LOST:
-        return request_fail(
-            request, source_lacks_close_notify(&request->lookup.source, request->delivery.run.start)
-                         ? CAUSE_NO_CLOSE_NOTIFY
-                         : CAUSE_TRUNCATED);
+        return request_fail(request, cached_response_lacks_close_notify(&request->lookup.cached,
+                                                                        request->delivery.run.start)
+                                         ? CAUSE_NO_CLOSE_NOTIFY
+                                         : CAUSE_TRUNCATED);
     case DELIVERY_CLIENT_GONE:
         break;
     }

@@ -11,12 +11,12 @@ void connection_set_busy(struct connection *connection) {
 }
 
 void connection_vacate(struct connection *connection) {
-    struct census *census = connection->desk->census;
+    struct connection_limits *limits = connection->desk->limits;
     if (connection->has_seat)
-        census_leave_port(census, connection->is_on_admin_port);
-    census_leave_household(census, connection->household);
+        connection_limits_leave_port(limits, connection->is_on_admin_port);
+    connection_limits_leave_client(limits, connection->client_count);
     connection->has_seat = false;
-    connection->household = NULL;
+    connection->client_count = NULL;
 }
 
 bool connection_shed(struct expiry_queue *queue, int64_t age, const bool *is_on_admin_port) {
@@ -27,7 +27,7 @@ bool connection_shed(struct expiry_queue *queue, int64_t age, const bool *is_on_
         if (++seen > SHED_SEARCH_LIMIT ||
             reactor_now(desk->reactor) - connection->place.since < age)
             break;
-        if (connection->wire.stream.readable || buffer_length(&connection->wire.input) ||
+        if (connection->wire.sock.readable || buffer_length(&connection->wire.input) ||
             (is_on_admin_port && *is_on_admin_port != connection->is_on_admin_port))
             continue;
         traffic_count(&desk->traffic, TRAFFIC_SHED_CONNECTIONS);
@@ -43,32 +43,32 @@ void connection_await_request(struct connection *connection) {
     expiry_start(&connection->desk->idle, &connection->place);
     if (buffer_length(&wire->input))
         traffic_count(&connection->desk->traffic, TRAFFIC_PIPELINED);
-    if (wire->stream.readable || buffer_length(&wire->input))
+    if (wire->sock.readable || buffer_length(&wire->input))
         reactor_schedule(connection->desk->reactor, &connection->task);
 }
 
 /* IO_WAIT if the client has not closed yet. */
 static enum io discard_input(struct connection *connection) {
-    struct stream *stream = &connection->wire.stream;
+    struct sock *sock = &connection->wire.sock;
     for (unsigned i = 0; i < DISCARDS_PER_TURN; i++) {
         size_t count;
         enum io outcome =
-            plain_transport.read(stream, stream->reactor->scratch, REACTOR_SCRATCH_SIZE, &count);
+            plain_transport.read(sock, sock->reactor->scratch, REACTOR_SCRATCH_SIZE, &count);
         if (outcome != IO_DONE)
             return outcome;
         expiry_start(&connection->desk->lingering, &connection->place);
     }
-    reactor_schedule(stream->reactor, &connection->task);
+    reactor_schedule(sock->reactor, &connection->task);
     return IO_WAIT;
 }
 
 void connection_linger(struct connection *connection) {
-    struct stream *stream = &connection->wire.stream;
-    int64_t now = reactor_now(stream->reactor);
+    struct sock *sock = &connection->wire.sock;
+    int64_t now = reactor_now(sock->reactor);
     if (!connection->linger_until) {
         connection->linger_until = now + LINGER_LIMIT;
         buffer_free(&connection->wire.input);
-        (stream->is_spoiled ? &plain_transport : stream->transport)->shut_output(stream);
+        (sock->is_spoiled ? &plain_transport : sock->transport)->shut_output(sock);
         expiry_start(&connection->desk->lingering, &connection->place);
     }
     if (now >= connection->linger_until || discard_input(connection) != IO_WAIT)
@@ -81,7 +81,7 @@ void connection_close(struct connection *connection) {
     connection->desk->connection_count -= !connection->is_on_admin_port;
     expiry_stop(&connection->place);
     task_cancel(&connection->task);
-    uplink_close(connection->pinned);
+    origin_connection_close(connection->pinned);
     wire_close(&connection->wire);
     free(connection->enclosure);
     free(connection);

@@ -17,9 +17,10 @@ struct connection {
     struct desk *desk;
     struct expiry place; /* in one of the desk's queues, or by its link, in the busy list */
     struct request *request;
-    struct uplink *pinned;       /* a connection to an origin that this client has logged in to */
+    struct origin_connection
+        *pinned;                 /* a connection to an origin that this client has logged in to */
     struct enclosure *enclosure; /* NULL unless it is intercepted */
-    struct household *household; /* NULL unless the census counts it for its client */
+    struct client_count *client_count; /* NULL unless the census counts it for its client */
     struct address client;
     bool is_on_admin_port;
     bool has_seat; /* the census counts it for its port */

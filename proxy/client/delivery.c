@@ -77,25 +77,26 @@ static bool are_in_order(const struct http_range *ranges, size_t count) {
     return true;
 }
 
-static bool plan_ranges(struct delivery *delivery, struct span asked, const struct source *source) {
+static bool plan_ranges(struct delivery *delivery, struct span asked,
+                        const struct cached_response *cached) {
     struct http_range ranges[HTTP_RANGE_LIMIT];
     size_t count;
-    enum http_range_result result = http_range_parse(asked, source->entry.length, ranges, &count);
+    enum http_range_result result = http_range_parse(asked, cached->entry.length, ranges, &count);
     if (result == HTTP_RANGE_UNSATISFIABLE) {
         *delivery = (struct delivery){.status = 416, .stored = delivery->stored};
         return true;
     }
-    if (result == HTTP_RANGE_IGNORED || (source->is_growing && !are_in_order(ranges, count)))
+    if (result == HTTP_RANGE_IGNORED || (cached->is_growing && !are_in_order(ranges, count)))
         return true;
     delivery->status = 206;
     delivery->run = ranges[0];
     delivery->length = ranges[0].end - ranges[0].start;
-    return count == 1 || plan_multipart(delivery, &source->entry, ranges, count);
+    return count == 1 || plan_multipart(delivery, &cached->entry, ranges, count);
 }
 
 bool delivery_plan(struct delivery *delivery, const struct http_head *request,
-                   const struct source *source) {
-    const struct entry *entry = &source->entry;
+                   const struct cached_response *cached) {
+    const struct entry *entry = &cached->entry;
     bool status_has_body = http_status_has_body(entry->status);
     *delivery = (struct delivery){.status = entry->status,
                                   .length = status_has_body ? entry->length : HTTP_UNKNOWN_LENGTH,
@@ -115,7 +116,7 @@ bool delivery_plan(struct delivery *delivery, const struct http_head *request,
         http_count(request, HTTP_RANGE) != 1 ||
         !validation_range_applies(request, delivery->stored, wall))
         return true;
-    return plan_ranges(delivery, http_value(request, HTTP_RANGE), source);
+    return plan_ranges(delivery, http_value(request, HTTP_RANGE), cached);
 }
 
 void delivery_free(struct delivery *delivery) {
@@ -124,9 +125,9 @@ void delivery_free(struct delivery *delivery) {
     *delivery = (struct delivery){0};
 }
 
-void delivery_write_head(const struct delivery *delivery, const struct source *source,
+void delivery_write_head(const struct delivery *delivery, const struct cached_response *cached,
                          struct buffer *out) {
-    const struct entry *entry = &source->entry;
+    const struct entry *entry = &cached->entry;
     if (delivery->status == entry->status) {
         buffer_add(out, entry->head);
         return;
@@ -149,12 +150,12 @@ void delivery_write_head(const struct delivery *delivery, const struct source *s
 }
 
 /* False if there is none. */
-static bool begin_next_part(struct delivery *delivery, const struct source *source,
+static bool begin_next_part(struct delivery *delivery, const struct cached_response *cached,
                             struct wire *wire) {
     struct multipart *multipart = delivery->multipart;
     if (!multipart)
         return false;
-    write_delimiter(&wire->output, delivery, multipart->next, source->entry.length);
+    write_delimiter(&wire->output, delivery, multipart->next, cached->entry.length);
     if (multipart->next == multipart->count)
         return false;
     delivery->run = multipart->ranges[multipart->next++];
@@ -165,16 +166,16 @@ static enum delivery_state after_waiting(enum io outcome) {
     return outcome == IO_WAIT ? DELIVERY_AWAITS_CLIENT : DELIVERY_CLIENT_GONE;
 }
 
-enum delivery_state delivery_send(struct delivery *delivery, struct source *source,
+enum delivery_state delivery_send(struct delivery *delivery, struct cached_response *cached,
                                   struct wire *wire) {
     struct http_range *run = &delivery->run;
     for (uint64_t turn_end = wire->sent + BYTES_PER_TURN; wire->sent < turn_end;) {
         if (!delivery->has_body ||
-            (run->start == run->end && !begin_next_part(delivery, source, wire)))
+            (run->start == run->end && !begin_next_part(delivery, cached, wire)))
             return DELIVERY_DONE;
-        if (!wire->stream.writable)
+        if (!wire->sock.writable)
             return DELIVERY_AWAITS_CLIENT;
-        struct piece piece = source_read(source, run->start);
+        struct piece piece = cached_response_read(cached, run->start);
         uint64_t length = MIN(piece.length, run->end - run->start);
         size_t taken;
         enum io outcome;

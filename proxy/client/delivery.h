@@ -3,7 +3,7 @@
 #ifndef PROXY_CLIENT_DELIVERY_H
 #define PROXY_CLIENT_DELIVERY_H
 
-#include "cache/source.h"
+#include "cache/cached_response.h"
 #include "http/range.h"
 #include "proxy/wire/wire.h"
 
@@ -20,12 +20,12 @@ struct delivery {
 
 /* False if memory ran out. */
 bool delivery_plan(struct delivery *delivery, const struct http_head *request,
-                   const struct source *source);
+                   const struct cached_response *cached);
 /* Leaves it zeroed. */
 void delivery_free(struct delivery *delivery);
 
 /* The status line and the stored fields that go with it. */
-void delivery_write_head(const struct delivery *delivery, const struct source *source,
+void delivery_write_head(const struct delivery *delivery, const struct cached_response *cached,
                          struct buffer *out);
 
 enum delivery_state {
@@ -37,7 +37,7 @@ enum delivery_state {
     DELIVERY_CLIENT_GONE,
 };
 
-enum delivery_state delivery_send(struct delivery *delivery, struct source *source,
+enum delivery_state delivery_send(struct delivery *delivery, struct cached_response *cached,
                                   struct wire *wire);
 
 #endif

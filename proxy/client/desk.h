@@ -2,13 +2,13 @@
 #ifndef PROXY_CLIENT_DESK_H
 #define PROXY_CLIENT_DESK_H
 
-#include "cache/demand.h"
+#include "cache/cache_request.h"
 #include "conf/cache_rules.h"
-#include "core/lease.h"
+#include "core/config_ref.h"
 #include "core/workers.h"
 #include "proxy/client/access_log.h"
-#include "proxy/client/census.h"
-#include "proxy/client/errand.h"
+#include "proxy/client/connection_limits.h"
+#include "proxy/client/local_request.h"
 #include "proxy/client/traffic.h"
 #include "proxy/upstream/upstream.h"
 
@@ -16,8 +16,8 @@ struct client_options {
     struct upstream_options upstream;
     struct cache_policy policy;
     const struct cache_rules *cache_rules;
-    struct doorman *doorman; /* NULL if no login is needed */
-    const char *admin_token; /* may be NULL */
+    struct basic_auth *basic_auth; /* NULL if no login is needed */
+    const char *admin_token;       /* may be NULL */
     const struct address_list *balancers;
     unsigned max_connections, max_client_connections;
     int64_t head_timeout, idle_timeout, collapse_timeout, tunnel_timeout;
@@ -31,11 +31,11 @@ struct spares {
 struct desk {
     struct reactor *reactor;
     struct upstream *upstream;
-    struct workers *workers; /* shared: for work that takes the processor, not the disk */
-    struct census *census;   /* shared */
+    struct workers *workers;          /* shared: for work that takes the processor, not the disk */
+    struct connection_limits *limits; /* shared */
     const struct client_options *options;
-    struct lease *lease; /* on the options */
-    enum step (*serve)(void *context, struct errand *errand);
+    struct config_ref *config; /* on the options */
+    enum step (*serve)(void *context, struct local_request *local);
     void *serve_context;
 
     /* Each connection is in one of these. */
@@ -43,7 +43,7 @@ struct desk {
     struct list busy;
     bool is_draining;
     size_t refused_count; /* of those that linger */
-    struct letter shed_order, drain_order;
+    struct message shed_order, drain_order;
 
     struct spares spares;
     struct access_log log;

@@ -16,7 +16,7 @@ enum request_stage {
     REQUEST_AUTHORIZE,
     REQUEST_LOG_IN,
     REQUEST_ERRAND,
-    REQUEST_STREAM, /* an errand whose answer goes on */
+    REQUEST_STREAM, /* a local request whose answer goes on */
     REQUEST_LOOKUP,
     REQUEST_RECHECK,   /* may this client have what was found? */
     REQUEST_HOLD_BACK, /* its fetch could add to a long backlog of removals */
@@ -66,7 +66,7 @@ struct request {
     struct desk *desk;
     struct wire *wire;
     const struct client_options *options;
-    struct lease *lease; /* this and the options are NULL while it is an open tunnel */
+    struct config_ref *config; /* this and the options are NULL while it is an open tunnel */
     struct timer timer;
     struct timer hang_up_timer;
     uint64_t sent_before, sent_counted;
@@ -86,7 +86,7 @@ struct request {
     struct delivery delivery;
     struct interception *interception;
     struct tunnel *tunnel;
-    struct errand errand;
+    struct local_request local;
 
     struct reply reply;
     bool is_counted, is_cut_short, is_read_whole;
@@ -123,16 +123,16 @@ static inline enum step request_await_client(struct request *request, bool has_p
 
 /* For a request that may last for days, and would keep its configuration in memory as long. */
 static inline void request_drop_options(struct request *request) {
-    lease_release(request->lease);
-    request->lease = NULL;
+    config_ref_release(request->config);
+    request->config = NULL;
     request->options = NULL;
 }
 
 static inline void request_take_options(struct request *request) {
-    struct lease *held = request->lease;
-    request->lease = lease_hold(request->desk->lease);
+    struct config_ref *held = request->config;
+    request->config = config_ref_hold(request->desk->config);
     request->options = request->desk->options;
-    lease_release(held);
+    config_ref_release(held);
 }
 
 /* What the sentence of a failure calls it. */

@@ -3,7 +3,7 @@
 #include "http/write.h"
 #include "proxy/client/interception.h"
 #include "proxy/client/login.h"
-#include "proxy/client/ruling.h"
+#include "proxy/client/rule_override.h"
 #include "proxy/client/tally.h"
 #include "proxy/upstream/forward.h"
 #include "proxy/upstream/upgrade.h"
@@ -96,29 +96,30 @@ static bool read_target(struct request *request) {
 static enum step begin_errand(struct request *request) {
     bool has_url = request->url.path.length > 0;
     tally_kind(request, KIND_LOCAL);
-    request->errand = (struct errand){.request = request->head,
-                                      .url = has_url ? &request->url : NULL,
-                                      .is_on_admin_port = request->connection->is_on_admin_port,
-                                      .socket = request->wire->stream.fd,
-                                      .options = request->options,
-                                      .wake = &request->connection->task};
+    request->local =
+        (struct local_request){.request = request->head,
+                               .url = has_url ? &request->url : NULL,
+                               .is_on_admin_port = request->connection->is_on_admin_port,
+                               .socket = request->wire->sock.fd,
+                               .options = request->options,
+                               .wake = &request->connection->task};
     return request_enter(request, REQUEST_ERRAND);
 }
 
 /* Max-Forwards has run out, so Larder is the final recipient (RFC 9110, 7.6.2 and 9.3.8). */
 static enum step answer_as_last_hop(struct request *request) {
     const struct http_head *head = request->head;
-    struct errand *errand = &request->errand;
-    errand->status = 200;
+    struct local_request *local = &request->local;
+    local->status = 200;
     if (head->method == HTTP_TRACE) {
-        errand->content_type = "message/http";
-        buffer_printf(&errand->body, "TRACE %.*s HTTP/1.%d\r\n",
+        local->content_type = "message/http";
+        buffer_printf(&local->body, "TRACE %.*s HTTP/1.%d\r\n",
                       SPAN_ARGS(request->url.had_userinfo ? request->url.text : head->target),
                       !head->is_1_0);
-        http_write_fields(&errand->body, head,
+        http_write_fields(&local->body, head,
                           ~(HTTP_BIT(HTTP_AUTHORIZATION) | HTTP_BIT(HTTP_COOKIE) |
                             (request->url.had_userinfo ? HTTP_BIT(HTTP_HOST) : 0)));
-        buffer_add(&errand->body, SPAN("\r\n"));
+        buffer_add(&local->body, SPAN("\r\n"));
     }
     return request_enter(request, REQUEST_ERRAND);
 }
@@ -135,23 +136,24 @@ static bool admits_target(struct lookup *lookup, const struct url *target) {
 }
 
 static void apply_rule(struct request *request) {
-    struct treatment treatment;
-    ruling_find(request->options->cache_rules, &request->url, &treatment);
-    demand_apply_rule(&request->lookup.demand, &treatment);
+    struct cache_override override;
+    rule_override_find(request->options->cache_rules, &request->url, &override);
+    cache_request_apply_rule(&request->lookup.cache_request, &override);
     request->lookup.admits_target = admits_target;
 }
 
 static enum step begin_lookup(struct request *request) {
     struct lookup *lookup = &request->lookup;
-    const struct uplink *pinned = request->connection->pinned;
-    demand_init(&lookup->demand, request->head, &request->url, &request->options->policy);
+    const struct origin_connection *pinned = request->connection->pinned;
+    cache_request_init(&lookup->cache_request, request->head, &request->url,
+                       &request->options->policy);
     if (request->options->cache_rules->count)
         apply_rule(request);
     if (pinned && (!pinned->origin.length || span_equal(pinned->origin, url_origin(&request->url))))
-        lookup->demand.bypass = REASON_CONNECTION_AUTH;
+        lookup->cache_request.bypass = REASON_CONNECTION_AUTH;
     struct route route = request_route(request);
-    if (!lookup->demand.bypass && upgrade_is_offered(&route))
-        lookup->demand.bypass = REASON_UPGRADE;
+    if (!lookup->cache_request.bypass && upgrade_is_offered(&route))
+        lookup->cache_request.bypass = REASON_UPGRADE;
     lookup->collapse_timeout = request->options->collapse_timeout;
     lookup->admits = admits_origin;
     lookup_begin(lookup, request->desk->upstream->cache, &request->connection->task);
@@ -189,7 +191,7 @@ static bool names_this_machine(struct span host_field) {
 
 /* A firewall may also lead another of this machine's own ports here, as port 80 for WPAD. */
 static bool was_meant_for_another_server(const struct request *request) {
-    int fd = request->wire->stream.fd;
+    int fd = request->wire->sock.fd;
     struct address local = address_of_socket(fd), original = address_before_redirection(fd, &local);
     if (!original.family)
         return false;
@@ -219,7 +221,8 @@ enum step intake_authorize(struct request *request) {
         return request_fail(request, CAUSE_REDIRECTED);
     if (head->method == HTTP_PURGE || !request->url.text.length)
         return begin_errand(request);
-    return request->options->doorman ? request_enter(request, REQUEST_LOG_IN) : dispatch(request);
+    return request->options->basic_auth ? request_enter(request, REQUEST_LOG_IN)
+                                        : dispatch(request);
 }
 
 enum step intake_log_in(struct request *request) {

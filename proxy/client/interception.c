@@ -2,24 +2,24 @@
 
 #include <stdlib.h>
 
-#include "core/chore.h"
 #include "core/clock.h"
+#include "core/workers.h"
 #include "proxy/client/reply.h"
+#include "proxy/tls/accept.h"
 #include "proxy/tls/authority.h"
-#include "proxy/tls/hello.h"
 
 /* A client that says nothing for this long is waiting for a server that speaks first. */
 #define SILENCE_PATIENCE (3 * SECOND)
 
 enum interception_stage { INTERCEPTION_ACCEPT, INTERCEPTION_HELLO, INTERCEPTION_SIGN };
 
-/* It is its own chore, so that a worker may go on signing after the request has ended. */
+/* It is its own job, so that a worker may go on signing after the request has ended. */
 struct interception {
     enum interception_stage stage;
-    struct chore chore;
-    struct lease *lease; /* on the authority */
+    struct job job;
+    struct config_ref *config; /* on the authority */
     struct tls_authority *authority;
-    struct tls_hello hello;
+    struct tls_accept handshake;
     bool has_spoken;
     char host[];
 };
@@ -42,7 +42,7 @@ static enum step accept_connect(struct request *request, struct interception *in
     if (outcome != IO_DONE)
         return outcome == IO_WAIT ? request_await_client(request, false)
                                   : request_fail(request, CAUSE_CLIENT_GONE);
-    if (!tls_hello_begin(&interception->hello, &request->wire->input))
+    if (!tls_accept_begin(&interception->handshake, &request->wire->input))
         return request_fail_for_memory(request);
     timer_start(&request->timer, MIN(SILENCE_PATIENCE, request->options->head_timeout));
     return enter(interception, INTERCEPTION_HELLO);
@@ -50,35 +50,35 @@ static enum step accept_connect(struct request *request, struct interception *in
 
 static enum step become_tunnel(struct request *request, struct interception *interception) {
     struct wire *wire = request->wire;
-    tls_hello_withdraw(&interception->hello, &wire->input);
+    tls_accept_withdraw(&interception->handshake, &wire->input);
     /* Browsers open connections in case they need them, and close the spare ones unused. */
-    if (!buffer_length(&wire->input) && wire->stream.peer_has_shut)
+    if (!buffer_length(&wire->input) && wire->sock.peer_has_shut)
         return STEP_DONE;
     return wire->input.failed ? request_fail_for_memory(request)
                               : request_enter(request, REQUEST_TUNNEL);
 }
 
-static void sign(struct chore *chore) {
-    struct interception *interception = OWNER_OF(chore, struct interception, chore);
-    interception->hello.leaf =
+static void sign(struct job *job) {
+    struct interception *interception = OWNER_OF(job, struct interception, job);
+    interception->handshake.leaf =
         tls_authority_provide_leaf(interception->authority, interception->host, clock_wall());
 }
 
 static enum step get_leaf(struct request *request, struct interception *interception) {
-    interception->hello.leaf =
+    interception->handshake.leaf =
         tls_authority_find_leaf(interception->authority, interception->host, clock_wall());
-    if (interception->hello.leaf)
+    if (interception->handshake.leaf)
         return STEP_CONTINUE;
     const struct desk *desk = request->desk;
-    if (chore_start(&interception->chore, desk->workers, desk->reactor, &request->connection->task))
+    if (job_start(&interception->job, desk->workers, desk->reactor, &request->connection->task))
         return enter(interception, INTERCEPTION_SIGN);
     return give_up(request, CAUSE_OVERLOADED, "too many certificates are waiting to be signed");
 }
 
 static enum step await_leaf(struct request *request, struct interception *interception) {
-    if (interception->chore.is_running)
+    if (interception->job.is_running)
         return STEP_WAIT;
-    return interception->hello.leaf
+    return interception->handshake.leaf
                ? enter(interception, INTERCEPTION_HELLO)
                : give_up(request, CAUSE_OVERLOADED, "a certificate could not be signed");
 }
@@ -110,35 +110,35 @@ static enum step enclose(struct request *request) {
 }
 
 static enum step shake_hands(struct request *request, struct interception *interception) {
-    enum tls_hello_news news = tls_hello_advance(&interception->hello);
-    if (news != TLS_HELLO_SILENT && !interception->has_spoken) {
+    enum tls_accept_news news = tls_accept_advance(&interception->handshake);
+    if (news != TLS_ACCEPT_SILENT && !interception->has_spoken) {
         interception->has_spoken = true;
         timer_start(&request->timer, request->options->head_timeout);
     }
     switch (news) {
-    case TLS_HELLO_SILENT:
+    case TLS_ACCEPT_SILENT:
         return request->timer.expired ? become_tunnel(request, interception) : STEP_WAIT;
-    case TLS_HELLO_WAITS:
+    case TLS_ACCEPT_WAITS:
         return request->timer.expired ? request_fail(request, CAUSE_REQUEST_TIMEOUT) : STEP_WAIT;
-    case TLS_HELLO_FOREIGN:
+    case TLS_ACCEPT_FOREIGN:
         return become_tunnel(request, interception);
-    case TLS_HELLO_NEEDS_LEAF:
+    case TLS_ACCEPT_NEEDS_LEAF:
         return get_leaf(request, interception);
-    case TLS_HELLO_MISNAMED:
+    case TLS_ACCEPT_MISNAMED:
         return give_up(request, CAUSE_MISDIRECTED, "its TLS server name is another");
-    case TLS_HELLO_FAILED:
-        tls_hello_explain(&interception->hello, &request->failure);
+    case TLS_ACCEPT_FAILED:
+        tls_accept_explain(&interception->handshake, &request->failure);
         return request_enter(request, REQUEST_FAIL);
-    case TLS_HELLO_DONE:
+    case TLS_ACCEPT_DONE:
         break;
     }
     return enclose(request);
 }
 
-static void destroy(struct chore *chore) {
-    struct interception *interception = OWNER_OF(chore, struct interception, chore);
-    X509_free(interception->hello.leaf);
-    lease_release(interception->lease);
+static void destroy(struct job *job) {
+    struct interception *interception = OWNER_OF(job, struct interception, job);
+    X509_free(interception->handshake.leaf);
+    config_ref_release(interception->config);
     free(interception);
 }
 
@@ -148,12 +148,12 @@ static struct interception *interception_new(struct request *request) {
     if (!interception)
         return NULL;
     memcpy(interception->host, host.data, host.length);
-    interception->chore = (struct chore){.work = sign, .destroy = destroy};
-    interception->lease = lease_hold(request->lease);
+    interception->job = (struct job){.work = sign, .destroy = destroy};
+    interception->config = config_ref_hold(request->config);
     interception->authority = request->options->upstream.tls->authority;
-    interception->hello = (struct tls_hello){.stream = &request->wire->stream,
-                                             .authority = interception->authority,
-                                             .host = interception->host};
+    interception->handshake = (struct tls_accept){.sock = &request->wire->sock,
+                                                  .authority = interception->authority,
+                                                  .host = interception->host};
     return interception;
 }
 
@@ -170,7 +170,7 @@ enum step interception_run(struct request *request) {
 
 void interception_free(struct interception *interception) {
     if (interception)
-        chore_drop(&interception->chore);
+        job_drop(&interception->job);
 }
 
 static bool is_same_server(const struct url *a, const struct url *b) {

@@ -16,7 +16,7 @@
 #define NEWCOMER_GRACE SECOND
 
 struct arrival_notice {
-    struct letter letter;
+    struct message message;
     struct desk *desk;
     int fd;
     struct address client;
@@ -24,7 +24,7 @@ struct arrival_notice {
 };
 
 static bool has_work(const struct connection *connection) {
-    return connection->request || connection->wire.stream.readable ||
+    return connection->request || connection->wire.sock.readable ||
            buffer_length(&connection->wire.input);
 }
 
@@ -49,7 +49,7 @@ static void admit(const struct arrival_notice *notice) {
                                       .desk = desk,
                                       .client = notice->client,
                                       .is_on_admin_port = notice->is_on_admin_port};
-    if (!stream_open(&connection->wire.stream, desk->reactor, notice->fd, &connection->task)) {
+    if (!sock_open(&connection->wire.sock, desk->reactor, notice->fd, &connection->task)) {
         connection_close(connection);
         return;
     }
@@ -57,8 +57,8 @@ static void admit(const struct arrival_notice *notice) {
     threshold_admit(connection);
 }
 
-static void open_notice(struct letter *letter) {
-    struct arrival_notice *notice = OWNER_OF(letter, struct arrival_notice, letter);
+static void open_notice(struct message *message) {
+    struct arrival_notice *notice = OWNER_OF(message, struct arrival_notice, message);
     admit(notice);
     free(notice);
 }
@@ -72,7 +72,7 @@ void reception_send(struct desk *desk, int fd, const struct address *client,
     }
     *notice = (struct arrival_notice){{.open = open_notice}, desk, fd, *client, is_on_admin_port};
     desk->connection_count += !is_on_admin_port;
-    reactor_post(desk->reactor, &notice->letter);
+    reactor_post(desk->reactor, &notice->message);
 }
 
 static bool shed_uplink(struct desk *desk) {
@@ -92,8 +92,8 @@ bool reception_shed(struct desk *desk) {
     return count > 0;
 }
 
-static void open_shed_order(struct letter *letter) {
-    reception_shed(OWNER_OF(letter, struct desk, shed_order));
+static void open_shed_order(struct message *message) {
+    reception_shed(OWNER_OF(message, struct desk, shed_order));
 }
 
 void reception_ask_to_shed(struct desk *desk) {
@@ -109,8 +109,8 @@ static void close_expired(struct expiry *place) {
 static void look_for_reset(struct expiry *place) {
     struct connection *connection = OWNER_OF(place, struct connection, place);
     list_append(&connection->desk->busy, &place->link);
-    connection->wire.stream.readable = true;
-    connection->wire.stream.is_drained = false;
+    connection->wire.sock.readable = true;
+    connection->wire.sock.is_drained = false;
     reactor_schedule(connection->desk->reactor, &connection->task);
 }
 
@@ -129,9 +129,9 @@ void reception_open(struct desk *desk, struct broadcast *broadcast) {
 }
 
 void reception_reconfigure(struct desk *desk, const struct client_options *options,
-                           struct lease *lease) {
-    lease_release(desk->lease);
-    desk->lease = lease;
+                           struct config_ref *config) {
+    config_ref_release(desk->config);
+    desk->config = config;
     desk->options = options;
     expiry_queue_set_delay(&desk->unused, options->head_timeout);
     expiry_queue_set_delay(&desk->idle, options->idle_timeout);
@@ -142,13 +142,13 @@ void reception_reconfigure(struct desk *desk, const struct client_options *optio
 static void look_for_last_requests(struct expiry_queue *queue) {
     LIST_EACH (link, &queue->items) {
         struct connection *connection = OWNER_OF(link, struct connection, place.link);
-        connection->wire.stream.readable = true;
+        connection->wire.sock.readable = true;
         reactor_schedule(connection->desk->reactor, &connection->task);
     }
 }
 
-static void open_drain_order(struct letter *letter) {
-    struct desk *desk = OWNER_OF(letter, struct desk, drain_order);
+static void open_drain_order(struct message *message) {
+    struct desk *desk = OWNER_OF(message, struct desk, drain_order);
     desk->is_draining = true;
     look_for_last_requests(&desk->unused);
     look_for_last_requests(&desk->idle);
@@ -171,5 +171,5 @@ void reception_close(struct desk *desk) {
     fetch_stop_all(desk->upstream); /* which may log */
     spares_free(&desk->spares);
     access_log_free(&desk->log);
-    lease_release(desk->lease);
+    config_ref_release(desk->config);
 }

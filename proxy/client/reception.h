@@ -5,11 +5,11 @@
 
 #include "proxy/client/desk.h"
 
-/* For a desk whose fields down to `serve_context` are set. It takes over the lease. */
+/* For a desk whose fields down to `serve_context` are set. It takes over the reference. */
 void reception_open(struct desk *desk, struct broadcast *broadcast);
-/* For requests that begin from now on. It takes over the lease. */
+/* For requests that begin from now on. It takes over the reference. */
 void reception_reconfigure(struct desk *desk, const struct client_options *options,
-                           struct lease *lease);
+                           struct config_ref *config);
 /* Closes a few idle connections, to clients and origins. False if there were none. */
 bool reception_shed(struct desk *desk);
 /* Ends every connection now. No socket may be on its way. */

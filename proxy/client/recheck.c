@@ -6,12 +6,12 @@
 
 static void begin(struct request *request) {
     uint64_t omitted = VALIDATION_FIELDS | HTTP_BIT(HTTP_RANGE) | HTTP_BIT(HTTP_IF_RANGE) |
-                       demand_omitted_fields(&request->lookup.demand);
+                       cache_request_omitted_fields(&request->lookup.cache_request);
     struct fetch_order order = {.route = request_route(request),
-                                .lease = request->lease,
+                                .config = request->config,
                                 .request = forward_derive(request->head, SPAN("HEAD"), ~omitted),
                                 .follows_redirects =
-                                    request->lookup.demand.treatment.follows_redirects,
+                                    request->lookup.cache_request.override.follows_redirects,
                                 .driver = &request->connection->task,
                                 .client = request->wire};
     if (order.request)
@@ -37,7 +37,7 @@ enum recheck_outcome recheck_advance(struct request *request) {
         fetch_advance(fetch);
     while (fetch->interim);
     if (fetch->response)
-        return grants(fetch, &request->lookup.source.entry) ? RECHECK_GRANTED : RECHECK_NOT_GRANTED;
+        return grants(fetch, &request->lookup.cached.entry) ? RECHECK_GRANTED : RECHECK_NOT_GRANTED;
     if (!fetch->failure.cause)
         return RECHECK_WAITS;
     return failure_is_timeout(&fetch->failure) ? RECHECK_TIMED_OUT : RECHECK_NOT_GRANTED;

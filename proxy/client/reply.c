@@ -40,7 +40,7 @@ static void write_parameter(struct buffer *out, struct span key, const char *val
 }
 
 static void write_time_to_live(struct buffer *out, const struct request *request) {
-    const struct entry *entry = &request->lookup.source.entry;
+    const struct entry *entry = &request->lookup.cached.entry;
     int64_t left = entry->lifetime / SECOND - entry_age(entry, request->lookup.now) / SECOND;
     buffer_add(out, left < 0 ? SPAN("; ttl=-") : SPAN("; ttl="));
     buffer_add_number(out, (uint64_t)(left < 0 ? -left : left));
@@ -120,24 +120,24 @@ void reply_interim(struct request *request, const struct http_head *interim) {
 
 void reply_from_cache(struct request *request) {
     const struct delivery *delivery = &request->delivery;
-    const struct source *source = &request->lookup.source;
+    const struct cached_response *cached = &request->lookup.cached;
     struct buffer *out = &request->wire->output;
-    delivery_write_head(delivery, source, out);
+    delivery_write_head(delivery, cached, out);
     /* Age would say that the origin was not asked (RFC 9111, 5.1). */
     if (request->provenance == FROM_ORIGIN || request->provenance == FROM_CACHE_CONFIRMED) {
         http_write_fields(out, request->fetched, ADMISSION_PERSONAL_FIELDS | HTTP_BIT(HTTP_AGE));
     } else {
-        int64_t age = MIN(entry_age(&source->entry, request->lookup.now), HTTP_LONGEST_DELTA);
+        int64_t age = MIN(entry_age(&cached->entry, request->lookup.now), HTTP_LONGEST_DELTA);
         http_write_number(out, SPAN("Age"), (uint64_t)(age / SECOND));
     }
-    http_write_via(out, source->entry.flags & ENTRY_ARRIVED_AS_1_0, name_of(request));
+    http_write_via(out, cached->entry.flags & ENTRY_ARRIVED_AS_1_0, name_of(request));
     write_cache_status(out, request, delivery->status);
     request->reply.mirrors_close = can_mirror_close(request) &&
                                    delivery->length == HTTP_UNKNOWN_LENGTH &&
-                                   (source->entry.flags & ENTRY_ENDED_BY_CLOSING);
+                                   (cached->entry.flags & ENTRY_ENDED_BY_CLOSING);
     finish_head(request, delivery->status, delivery->length, delivery->has_body);
     if (access_log_is_read(&request->desk->log))
-        note_content_type(request, stored_content_type(source->entry.head));
+        note_content_type(request, stored_content_type(cached->entry.head));
 }
 
 void reply_from_origin(struct request *request) {
@@ -195,15 +195,15 @@ static void finish_own_response(struct request *request, int status, const struc
 }
 
 void reply_with_errand(struct request *request) {
-    const struct errand *errand = &request->errand;
-    begin_own_head(request, errand->status, errand->content_type);
-    buffer_add(&request->wire->output, buffer_span(&errand->fields));
-    request->reply.closes |= errand->is_stream;
-    if (errand->is_stream)
-        finish_head(request, errand->status, HTTP_UNKNOWN_LENGTH,
+    const struct local_request *local = &request->local;
+    begin_own_head(request, local->status, local->content_type);
+    buffer_add(&request->wire->output, buffer_span(&local->fields));
+    request->reply.closes |= local->is_stream;
+    if (local->is_stream)
+        finish_head(request, local->status, HTTP_UNKNOWN_LENGTH,
                     request->head->method != HTTP_HEAD);
     else
-        finish_own_response(request, errand->status, &errand->body);
+        finish_own_response(request, local->status, &local->body);
 }
 
 static void write_html_page(struct buffer *page, int status, struct span sentence,

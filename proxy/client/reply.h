@@ -13,7 +13,8 @@ void reply_from_cache(struct request *request);
 void reply_from_origin(struct request *request);
 void reply_tunnel_open(struct request *request);
 
-/* Whole responses: the errand's answer (of a stream, the head), and the page for the failure. */
+/* Whole responses: the local request's answer (of a stream, the head), and the page for the
+ * failure. */
 void reply_with_errand(struct request *request);
 void reply_with_failure(struct request *request);
 

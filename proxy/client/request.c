@@ -13,40 +13,40 @@
 #define HANG_UP_PATIENCE (5 * SECOND)
 
 static enum step run_errand(struct request *request) {
-    struct errand *errand = &request->errand;
+    struct local_request *local = &request->local;
     const struct desk *desk = request->desk;
-    if (!errand->status && (errand->resume ? errand->resume(errand)
-                                           : desk->serve(desk->serve_context, errand)) == STEP_WAIT)
+    if (!local->status && (local->resume ? local->resume(local)
+                                         : desk->serve(desk->serve_context, local)) == STEP_WAIT)
         return STEP_WAIT;
-    if (errand->fields.failed || errand->body.failed)
+    if (local->fields.failed || local->body.failed)
         return request_fail_for_memory(request);
     reply_with_errand(request);
     request->reply.closes |= request->head->method == HTTP_CONNECT;
-    bool goes_on = errand->is_stream && request->head->method != HTTP_HEAD;
+    bool goes_on = local->is_stream && request->head->method != HTTP_HEAD;
     return request_enter(request, goes_on ? REQUEST_STREAM : REQUEST_FLUSH);
 }
 
 static enum step run_stream(struct request *request) {
-    struct errand *errand = &request->errand;
+    struct local_request *local = &request->local;
     struct wire *wire = request->wire;
-    if (wire->stream.peer_has_shut)
+    if (wire->sock.peer_has_shut)
         return request_fail(request, CAUSE_CLIENT_GONE);
     request_take_options(request); /* it may last for months */
-    errand->options = request->options;
+    local->options = request->options;
     uint64_t sent = wire->sent;
     enum io outcome = wire_flush(wire);
     if (outcome == IO_DONE) {
         timer_stop(&request->timer);
-        bool is_over = !buffer_length(&errand->body) && errand->resume(errand) == STEP_DONE;
-        if (errand->body.failed)
+        bool is_over = !buffer_length(&local->body) && local->resume(local) == STEP_DONE;
+        if (local->body.failed)
             return request_fail_for_memory(request);
-        if (!is_over && !buffer_length(&errand->body))
+        if (!is_over && !buffer_length(&local->body))
             return STEP_WAIT;
-        outcome = wire_send_all(wire, buffer_span(&errand->body), is_over);
-        buffer_clear(&errand->body);
+        outcome = wire_send_all(wire, buffer_span(&local->body), is_over);
+        buffer_clear(&local->body);
         if (is_over)
             return request_enter(request, REQUEST_FLUSH);
-        reactor_schedule(request->desk->reactor, errand->wake);
+        reactor_schedule(request->desk->reactor, local->wake);
     }
     return outcome == IO_FAILED ? request_fail(request, CAUSE_CLIENT_GONE)
                                 : request_await_client(request, wire->sent != sent);
@@ -106,7 +106,7 @@ static enum step fail(struct request *request) {
     request->fetch = NULL;
     if (request->failure.cause == CAUSE_NO_CLOSE_NOTIFY && request->reply.mirrors_close) {
         request->failure.cause = CAUSE_NONE;
-        request->wire->stream.is_spoiled = true;
+        request->wire->sock.is_spoiled = true;
         return request_enter(request, REQUEST_FLUSH);
     }
     if (request->reply.status || client_has_failed(request)) {
@@ -156,15 +156,15 @@ static const struct {
 
 /* For a request that waits for something other than its client, and so would not notice. */
 static bool client_has_left(struct request *request) {
-    const struct stream *stream = &request->wire->stream;
+    const struct sock *sock = &request->wire->sock;
     if (!request->head || !request->options || request->stage == REQUEST_INTERCEPT ||
         (request->stage == REQUEST_RELAY && !request->is_read_whole))
         return false;
-    if (stream->readable && !stream->is_drained && stream_error(stream))
+    if (sock->readable && !sock->is_drained && sock_error(sock))
         return true;
-    if (!stream->peer_has_shut || !request->is_read_whole || request->stage == REQUEST_TUNNEL)
+    if (!sock->peer_has_shut || !request->is_read_whole || request->stage == REQUEST_TUNNEL)
         return false;
-    if (!stream->writable || request->wire->sent != request->sent_counted ||
+    if (!sock->writable || request->wire->sent != request->sent_counted ||
         !(request->hang_up_timer.expired || timer_is_running(&request->hang_up_timer)))
         timer_start(&request->hang_up_timer, HANG_UP_PATIENCE);
     return request->hang_up_timer.expired;
@@ -192,10 +192,10 @@ static void end(struct request *request) {
     tally_end(request);
     timer_stop(&request->timer);
     timer_stop(&request->hang_up_timer);
-    if (request->errand.finish)
-        request->errand.finish(&request->errand);
-    buffer_free(&request->errand.fields);
-    buffer_free(&request->errand.body);
+    if (request->local.finish)
+        request->local.finish(&request->local);
+    buffer_free(&request->local.fields);
+    buffer_free(&request->local.body);
     login_free(request->login);
     interception_free(request->interception);
     tunnel_free(request->tunnel);
@@ -204,7 +204,7 @@ static void end(struct request *request) {
     fetch_release(request->fetch);
     http_head_release(request->fetched);
     http_head_release(request->head);
-    lease_release(request->lease);
+    config_ref_release(request->config);
     request->connection->request = NULL;
     spares_keep(&request->desk->spares, request);
 }
@@ -223,14 +223,14 @@ static enum sequel sequel_of(const struct request *request) {
     /* A client that asked for the close, and has been read to the end, will send nothing more. */
     bool is_silent = request->is_read_whole && !request->head->persistent && !request->tunnel &&
                      request->head->method != HTTP_CONNECT &&
-                     !buffer_length(&request->wire->input) && request->wire->stream.is_drained;
+                     !buffer_length(&request->wire->input) && request->wire->sock.is_drained;
     return is_silent ? SEQUEL_CLOSE : SEQUEL_LINGER;
 }
 
 static void conclude(struct connection *connection, enum sequel sequel) {
     end(connection->request);
     if (sequel == SEQUEL_RESET)
-        stream_spoil(&connection->wire.stream);
+        sock_spoil(&connection->wire.sock);
     if (sequel == SEQUEL_NEXT_REQUEST)
         connection_await_request(connection);
     else if (sequel == SEQUEL_LINGER)

@@ -2,8 +2,9 @@
  *
  *   READ_HEAD -> AUTHORIZE -> (LOG_IN) -> LOOKUP -> (AWAIT_FETCH) -> PREPARE -> DELIVER -> FLUSH
  *
- * with RELAY in place of the cache for a response that is not stored, ERRAND for one of Larder's
- * own, INTERCEPT or TUNNEL after CONNECT, TUNNEL after a 101, and FAIL from any of them. */
+ * with RELAY in place of the cache for a response that is not stored, Local request for one of
+ * Larder's own, INTERCEPT or TUNNEL after CONNECT, TUNNEL after a 101, and FAIL from any of them.
+ */
 #ifndef PROXY_CLIENT_REQUEST_H
 #define PROXY_CLIENT_REQUEST_H
 

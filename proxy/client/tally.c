@@ -35,7 +35,7 @@ static void count_reason(struct request *request) {
 void tally_fill(struct request *request, bool is_last_look) {
     if (!request->owes_reason)
         return;
-    struct fill_state state = fill_inspect(request->lookup.source.reader.fill);
+    struct fill_state state = fill_inspect(request->lookup.cached.reader.fill);
     request->refusal = state.refusal;
     if (is_last_look || state.refusal || state.phase != FILL_STREAMING)
         count_reason(request);
@@ -51,12 +51,12 @@ void tally_reply(struct request *request) {
         traffic_count(traffic, TRAFFIC_HITS);
         if (lookup->is_collapsed)
             traffic_count(traffic, TRAFFIC_COLLAPSED);
-        if (!entry_is_fresh(&lookup->source.entry, lookup->now))
+        if (!entry_is_fresh(&lookup->cached.entry, lookup->now))
             traffic_count(traffic, TRAFFIC_STALE_HITS);
     } else if (miss_reason(request)) {
         traffic_count(traffic, TRAFFIC_MISSES);
         request->owes_reason =
-            request->provenance == FROM_ORIGIN && !request->refusal && lookup->source.reader.fill;
+            request->provenance == FROM_ORIGIN && !request->refusal && lookup->cached.reader.fill;
         if (!request->owes_reason)
             count_reason(request);
     }
@@ -90,9 +90,10 @@ static enum result result_of(const struct request *request) {
     if (request->provenance == FROM_CACHE_CONFIRMED)
         return RESULT_TCP_REFRESH_UNMODIFIED;
     if (!lookup->miss)
-        return request->errand.url && request->head->method == HTTP_PURGE ? RESULT_TCP_MISS
-                                                                          : RESULT_NONE_NONE;
-    if (request->fetched && lookup->demand.directives.no_cache && !lookup->demand.bypass)
+        return request->local.url && request->head->method == HTTP_PURGE ? RESULT_TCP_MISS
+                                                                         : RESULT_NONE_NONE;
+    if (request->fetched && lookup->cache_request.directives.no_cache &&
+        !lookup->cache_request.bypass)
         return RESULT_TCP_CLIENT_REFRESH_MISS;
     return lookup_found_copy(lookup) && request->fetched ? RESULT_TCP_REFRESH_MODIFIED
                                                          : RESULT_TCP_MISS;

@@ -1,6 +1,6 @@
 #include "proxy/client/threshold.h"
 
-#include "proxy/wire/preamble.h"
+#include "proxy/wire/proxy_protocol.h"
 
 #define ADMIN_CONNECTION_LIMIT 512
 /* Beyond this many on a desk, a refused connection is closed without waiting for it to read why. */
@@ -22,7 +22,7 @@ static const struct refusal client_has_too_many = {
     "This address has as many connections as max-client-connections allows."};
 static const struct refusal memory_ran_out = {
     TRAFFIC_REFUSED_CONNECTIONS, "503 Service Unavailable", "Larder has run out of memory."};
-static const struct refusal preamble_is_invalid = {
+static const struct refusal proxy_protocol_is_invalid = {
     TRAFFIC_BAD_PROXY_HEADERS, "400 Bad Request",
     "This address is in proxy-protocol-from, and sent no valid PROXY protocol header."};
 
@@ -47,9 +47,9 @@ static bool enter_port(struct connection *connection) {
     struct desk *desk = connection->desk;
     bool is_admin = connection->is_on_admin_port;
     size_t limit = is_admin ? ADMIN_CONNECTION_LIMIT : desk->options->max_connections;
-    connection->has_seat = census_enter_port(desk->census, is_admin, limit) ||
+    connection->has_seat = connection_limits_enter_port(desk->limits, is_admin, limit) ||
                            (connection_shed(&desk->idle, 0, &is_admin) &&
-                            census_enter_port(desk->census, is_admin, limit));
+                            connection_limits_enter_port(desk->limits, is_admin, limit));
     return connection->has_seat ||
            refuse(connection, is_admin ? &admin_port_is_full : &port_is_full);
 }
@@ -57,9 +57,9 @@ static bool enter_port(struct connection *connection) {
 static bool enter_household(struct connection *connection) {
     struct desk *desk = connection->desk;
     bool is_full;
-    connection->household = census_enter_household(desk->census, &connection->client,
-                                                   desk->options->max_client_connections, &is_full);
-    return connection->household ||
+    connection->client_count = connection_limits_enter_client(
+        desk->limits, &connection->client, desk->options->max_client_connections, &is_full);
+    return connection->client_count ||
            refuse(connection, is_full ? &client_has_too_many : &memory_ran_out);
 }
 
@@ -72,27 +72,28 @@ void threshold_admit(struct connection *connection) {
         enter_household(connection);
 }
 
-static bool take_preamble(struct connection *connection, const struct preamble *preamble) {
-    buffer_consume(&connection->wire.input, preamble->length);
+static bool take_preamble(struct connection *connection, const struct proxy_header *header) {
+    buffer_consume(&connection->wire.input, header->length);
     connection->awaits_preamble = false;
-    connection->is_anonymous = !preamble->client.family;
+    connection->is_anonymous = !header->client.family;
     /* The loopback of a balancer on another machine is not this machine's. */
     if (!connection->is_anonymous &&
-        (!address_is_loopback(&preamble->client) || address_is_loopback(&connection->client)))
-        connection->client = preamble->client;
+        (!address_is_loopback(&header->client) || address_is_loopback(&connection->client)))
+        connection->client = header->client;
     return enter_household(connection);
 }
 
 bool threshold_read_preamble(struct connection *connection) {
     struct wire *wire = &connection->wire;
     enum io outcome;
-    while ((outcome = wire_read_more(wire, PREAMBLE_LIMIT)) == IO_DONE) {
-        struct preamble preamble;
-        enum preamble_verdict verdict = preamble_parse(buffer_span(&wire->input), &preamble);
-        if (verdict == PREAMBLE_PARSED)
-            return take_preamble(connection, &preamble);
-        if (verdict == PREAMBLE_INVALID)
-            return refuse(connection, &preamble_is_invalid);
+    while ((outcome = wire_read_more(wire, PROXY_PROTOCOL_LIMIT)) == IO_DONE) {
+        struct proxy_header header;
+        enum proxy_protocol_verdict verdict =
+            proxy_protocol_parse(buffer_span(&wire->input), &header);
+        if (verdict == PROXY_PROTOCOL_PARSED)
+            return take_preamble(connection, &header);
+        if (verdict == PROXY_PROTOCOL_INVALID)
+            return refuse(connection, &proxy_protocol_is_invalid);
     }
     if (outcome != IO_WAIT || connection->desk->is_draining)
         connection_close(connection);

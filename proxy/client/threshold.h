@@ -7,7 +7,7 @@
 #include "proxy/client/connection.h"
 
 void threshold_admit(struct connection *connection);
-/* While the connection awaits its preamble. True once requests may be read from it. */
+/* While the connection awaits its PROXY header. True once requests may be read from it. */
 bool threshold_read_preamble(struct connection *connection);
 
 #endif

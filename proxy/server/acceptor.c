@@ -155,12 +155,12 @@ static void close_listener(struct listener *listener) {
     listener->fd = -1;
 }
 
-static void on_start(struct letter *letter) {
-    resume(&OWNER_OF(letter, struct acceptor, start)->resume);
+static void on_start(struct message *message) {
+    resume(&OWNER_OF(message, struct acceptor, start)->resume);
 }
 
-static void on_drain(struct letter *letter) {
-    struct acceptor *acceptor = OWNER_OF(letter, struct acceptor, drain);
+static void on_drain(struct message *message) {
+    struct acceptor *acceptor = OWNER_OF(message, struct acceptor, drain);
     for (size_t i = 0; i < acceptor->count; i++) {
         if (!acceptor->listeners[i].is_admin) {
             accept_some(&acceptor->listeners[i], BACKLOG);
@@ -172,8 +172,8 @@ static void on_drain(struct letter *letter) {
     acceptor->has_drained = true;
 }
 
-static void on_close(struct letter *letter) {
-    struct acceptor *acceptor = OWNER_OF(letter, struct acceptor, close);
+static void on_close(struct message *message) {
+    struct acceptor *acceptor = OWNER_OF(message, struct acceptor, close);
     for (size_t i = 0; i < acceptor->count; i++)
         close_listener(&acceptor->listeners[i]);
     while (give_up_spare(acceptor))
@@ -210,7 +210,7 @@ void acceptor_drain(struct acceptor *acceptor) {
 
 void acceptor_close(struct acceptor *acceptor) {
     acceptor->close.open = on_close;
-    /* Opened now, it would send sockets to a desk behind the letter that stops it. */
+    /* Opened now, it would send sockets to a desk behind the message that stops it. */
     if (acceptor->reactor)
         mailbox_withdraw(&acceptor->reactor->mailbox, &acceptor->drain);
     if (acceptor->desk_count == 1)

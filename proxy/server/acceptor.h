@@ -28,7 +28,7 @@ struct acceptor {
     size_t desk_count, turn;
     struct timer pause;
     struct task resume;
-    struct letter start, drain, close;
+    struct message start, drain, close;
     atomic_bool has_drained;
     int64_t warned_at;
     /* Descriptors that are held so that the admin port can have them when there are no others. */
@@ -44,7 +44,7 @@ void acceptor_start(struct acceptor *acceptor, struct reactor *main_reactor, str
 /* Soon takes in the connections that are waiting, closes the proxy port, asks the desks to drain
  * and sets `has_drained`. Once only. */
 void acceptor_drain(struct acceptor *acceptor);
-/* No socket reaches a desk after a letter that is posted from now on. */
+/* No socket reaches a desk after a message that is posted from now on. */
 void acceptor_close(struct acceptor *acceptor);
 
 #endif

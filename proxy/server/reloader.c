@@ -15,7 +15,7 @@ void reloader_init(struct reloader *reloader, struct reactor *reactor) {
     list_init(&reloader->orders);
 }
 
-static size_t count_stations(const struct reloader *reloader) {
+static size_t count_shards(const struct reloader *reloader) {
     return reloader->snapshot->settings->threads;
 }
 
@@ -31,7 +31,7 @@ static void answer(struct reload_order *order, const struct reload_report *repor
     order->report.outcome = report->outcome;
     buffer_add(&order->report.problems, buffer_span(&report->problems));
     buffer_add(&order->report.needs_restart, buffer_span(&report->needs_restart));
-    chore_complete(&order->chore);
+    job_complete(&order->job);
 }
 
 static void turn_away(struct reload_order *order, const char *why) {
@@ -77,14 +77,14 @@ static void retire(struct job *job) {
     reloader->other_logger = NULL;
 }
 
-static void on_taken(struct letter *letter) {
-    struct handover *handover = OWNER_OF(letter, struct handover, receipt);
+static void on_taken(struct message *message) {
+    struct handover *handover = OWNER_OF(message, struct handover, receipt);
     struct reloader *reloader = handover->context;
-    if (--reloader->stations_left)
+    if (--reloader->shards_left)
         return;
     bool has_old_dns = false;
-    for (size_t i = 0; i < count_stations(reloader); i++)
-        has_old_dns |= reloader->stations[i].has_old_dns;
+    for (size_t i = 0; i < count_shards(reloader); i++)
+        has_old_dns |= reloader->shards[i].has_old_dns;
     if (has_old_dns)
         buffer_add_text(&reloader->report.problems,
                         "name lookups could not take the new settings; reload again\n");
@@ -109,15 +109,15 @@ static void hand_over(struct job *job) {
     }
     snapshot_release(reloader->snapshot);
     reloader->snapshot = reloader->next_snapshot;
-    reloader->stations_left = count_stations(reloader);
-    for (size_t i = 0; i < count_stations(reloader); i++) {
-        struct handover *handover = &reloader->stations[i].handover;
+    reloader->shards_left = count_shards(reloader);
+    for (size_t i = 0; i < count_shards(reloader); i++) {
+        struct handover *handover = &reloader->shards[i].handover;
         handover->snapshot = reloader->snapshot;
         handover->logger = reloader->logger;
         handover->sender = reloader->reactor;
         handover->receipt.open = on_taken;
         handover->context = reloader;
-        station_hand_over(&reloader->stations[i]);
+        shard_hand_over(&reloader->shards[i]);
     }
 }
 
@@ -139,9 +139,9 @@ static enum reload_outcome prepare(struct reloader *reloader, struct settings *s
     if (!reloader->next_snapshot)
         return RELOAD_WRONG;
     bool has_memory = true;
-    for (size_t i = 0; i < count_stations(reloader); i++) {
-        struct lease *lease = has_memory ? snapshot_lease(reloader->next_snapshot) : NULL;
-        has_memory = (reloader->stations[i].handover.lease = lease);
+    for (size_t i = 0; i < count_shards(reloader); i++) {
+        struct config_ref *config = has_memory ? snapshot_ref(reloader->next_snapshot) : NULL;
+        has_memory = (reloader->shards[i].handover.config = config);
     }
     if (!has_memory) {
         buffer_add_text(&report->problems, "memory ran out\n");
@@ -166,8 +166,8 @@ static void load(struct job *job) {
     reloader->report.outcome = settings ? prepare(reloader, settings) : RELOAD_WRONG;
     if (!settings || !reloader->next_snapshot || reloader->report.outcome == RELOAD_DONE)
         return;
-    for (size_t i = 0; i < count_stations(reloader); i++)
-        lease_release(reloader->stations[i].handover.lease);
+    for (size_t i = 0; i < count_shards(reloader); i++)
+        config_ref_release(reloader->shards[i].handover.config);
     snapshot_release(reloader->next_snapshot);
 }
 
@@ -207,8 +207,8 @@ void reloader_reopen_log(struct reloader *reloader) {
     begin_round(reloader);
 }
 
-static void on_order(struct letter *letter) {
-    struct reload_order *order = OWNER_OF(letter, struct reload_order, request);
+static void on_order(struct message *message) {
+    struct reload_order *order = OWNER_OF(message, struct reload_order, request);
     struct reloader *reloader = order->reloader;
     if (reloader->is_closed || reloader->waiting_count == WAITING_LIMIT) {
         turn_away(order,

@@ -1,22 +1,22 @@
 /* The configuration in force and the access log, and the changing of both. One round runs at a
  * time:
  *
- *   LOAD (the loader) -> HAND_OVER (every station) -> RETIRE (the loader) -> the answers
+ *   LOAD (the loader) -> HAND_OVER (every shard) -> RETIRE (the loader) -> the answers
  *
  * Whatever is asked for meanwhile shares the next round, which reads the files afresh. Everything
- * that can fail comes before the first station is told. For the main thread, unless it says
+ * that can fail comes before the first shard is told. For the main thread, unless it says
  * otherwise. */
 #ifndef PROXY_SERVER_RELOADER_H
 #define PROXY_SERVER_RELOADER_H
 
-#include "proxy/server/station.h"
+#include "proxy/server/shard.h"
 
 struct reloader {
     /* Set by the server. It releases the last two in the end. */
     struct reactor *reactor;
     const struct settings_source *source;
     const struct identity *identity;
-    struct station *stations;
+    struct shard *shards;
     struct snapshot *snapshot;
     struct logger *logger; /* NULL when the access log is off */
 
@@ -31,18 +31,18 @@ struct reloader {
     struct reload_report report;
     struct snapshot *next_snapshot;
     struct logger *other_logger; /* the next one until the hand-over, and then the last */
-    size_t stations_left;
+    size_t shards_left;
 };
 
 void reloader_init(struct reloader *reloader, struct reactor *reactor);
 
 void reloader_reload(struct reloader *reloader);
 void reloader_reopen_log(struct reloader *reloader);
-/* Any thread. The order comes back once every station has a configuration that was read after this
+/* Any thread. The order comes back once every shard has a configuration that was read after this
  * call, or once that has failed. */
 void reloader_order(struct reloader *reloader, struct reload_order *order);
 
-/* Refuses reloads from now on. The stations must run until it is no longer busy. */
+/* Refuses reloads from now on. The shards must run until it is no longer busy. */
 void reloader_close(struct reloader *reloader);
 
 #endif

@@ -35,9 +35,9 @@ struct server {
     struct acceptor acceptor;
     struct cache cache;
     struct broadcast broadcast;
-    struct census census;
+    struct connection_limits limits;
     struct overview overview;
-    struct station *stations;
+    struct shard *shards;
     struct watchdog *watchdog;
 };
 
@@ -149,36 +149,36 @@ static bool start_watchdog(struct server *server) {
     size_t count = server->overview.desk_count;
     struct reactor **reactors = calloc(count, sizeof(struct reactor *));
     for (size_t i = 0; reactors && i < count; i++)
-        reactors[i] = &server->stations[i].reactor;
+        reactors[i] = &server->shards[i].reactor;
     server->watchdog = reactors ? watchdog_start(reactors, count) : NULL;
     free(reactors);
     return server->watchdog || lacks_resources();
 }
 
-static bool start_stations(struct server *server) {
+static bool start_shards(struct server *server) {
     size_t count = server->reloader.snapshot->settings->threads,
-           size = count * sizeof(struct station);
+           size = count * sizeof(struct shard);
     struct overview *overview = &server->overview;
-    server->stations = aligned_alloc(_Alignof(struct station), size);
+    server->shards = aligned_alloc(_Alignof(struct shard), size);
     overview->desks = calloc(count, sizeof(struct desk *));
     overview->workers = workers_start("worker", WORKER_COUNT, WORKER_QUEUE_LIMIT);
-    if (!server->stations || !overview->desks || !overview->workers ||
-        !census_init(&server->census))
+    if (!server->shards || !overview->desks || !overview->workers ||
+        !connection_limits_init(&server->limits))
         return lacks_resources();
-    memset(server->stations, 0, size);
-    overview->census = &server->census;
+    memset(server->shards, 0, size);
+    overview->limits = &server->limits;
     overview->cache = &server->cache;
     broadcast_init(&server->broadcast);
     overview->broadcast = &server->broadcast;
     overview->reloader = &server->reloader;
     overview->order_reload = reloader_order;
-    server->reloader.stations = server->stations;
+    server->reloader.shards = server->shards;
     overview->started = clock_steady();
     for (; overview->desk_count < count; overview->desk_count++)
-        overview->desks[overview->desk_count] = &server->stations[overview->desk_count].desk;
+        overview->desks[overview->desk_count] = &server->shards[overview->desk_count].desk;
     for (size_t i = 0; i < count; i++)
-        if (!station_start(&server->stations[i], server->reloader.snapshot, overview,
-                           server->reloader.logger))
+        if (!shard_start(&server->shards[i], server->reloader.snapshot, overview,
+                         server->reloader.logger))
             return false;
     return start_watchdog(server);
 }
@@ -192,7 +192,7 @@ static bool start(struct server *server, struct settings *settings) {
     struct buffer errors = {0};
     server->reloader.snapshot = snapshot_new(settings, &server->identity, &errors);
     log_and_free(&errors);
-    if (!server->reloader.snapshot || !start_stations(server))
+    if (!server->reloader.snapshot || !start_shards(server))
         return false;
     acceptor_start(&server->acceptor, &server->reactor, server->overview.desks,
                    server->overview.desk_count);
@@ -205,13 +205,13 @@ static void stop(struct server *server) {
     acceptor_close(&server->acceptor);
     watchdog_stop(server->watchdog);
     for (size_t i = 0; i < server->overview.desk_count; i++)
-        station_stop(&server->stations[i]);
+        shard_stop(&server->shards[i]);
     reactor_drain(&server->reactor); /* turns away the last orders to reload */
     workers_stop(server->identity.loader);
     workers_stop(server->overview.workers);
     cache_stop(&server->cache);
     for (size_t i = 0; i < server->overview.desk_count; i++)
-        station_free(&server->stations[i]);
+        shard_free(&server->shards[i]);
     cache_close(&server->cache);
     workers_free(server->overview.workers);
     logger_stop(server->reloader.logger);
@@ -219,9 +219,9 @@ static void stop(struct server *server) {
     workers_free(server->identity.loader);
     verifier_free(server->identity.verifier);
     buffer_free(&server->identity.name);
-    census_free(&server->census);
+    connection_limits_free(&server->limits);
     free(server->overview.desks);
-    free(server->stations);
+    free(server->shards);
 
     timer_stop(&server->timer);
     while (server->signal_count)

@@ -4,8 +4,8 @@
 
 #include "conf/load.h"
 
-struct snapshot_lease {
-    struct lease lease;
+struct snapshot_ref {
+    struct config_ref config;
     struct snapshot *snapshot;
 };
 
@@ -38,7 +38,7 @@ struct snapshot *snapshot_new(struct settings *settings, const struct identity *
                   .own_count = identity->own_count,
                   .open_admins = identity->own + settings->listen.count,
                   .open_admin_count = settings->admin_token ? 0 : settings->admin_listen.count},
-        .doorman = {settings->users, identity->verifier},
+        .basic_auth = {settings->users, identity->verifier},
         .client = {.upstream = {.name = buffer_span(&identity->name),
                                 .forwarded_for = settings->forwarded_for,
                                 .rules = &snapshot->rules,
@@ -54,7 +54,7 @@ struct snapshot *snapshot_new(struct settings *settings, const struct identity *
                               .stale_if_unreachable = settings->stale_if_unreachable,
                               .offline = settings->offline},
                    .cache_rules = &settings->rules,
-                   .doorman = settings->users ? &snapshot->doorman : NULL,
+                   .basic_auth = settings->users ? &snapshot->basic_auth : NULL,
                    .admin_token = settings->admin_token,
                    .balancers = settings->proxy_protocol_from,
                    .max_connections = settings->max_connections,
@@ -87,17 +87,17 @@ void snapshot_release(struct snapshot *snapshot) {
         dispose(&snapshot->disposal);
 }
 
-static void end_lease(struct lease *lease) {
-    struct snapshot_lease *held = OWNER_OF(lease, struct snapshot_lease, lease);
+static void end_ref(struct config_ref *config) {
+    struct snapshot_ref *held = OWNER_OF(config, struct snapshot_ref, config);
     snapshot_release(held->snapshot);
     free(held);
 }
 
-struct lease *snapshot_lease(struct snapshot *snapshot) {
-    struct snapshot_lease *held = malloc(sizeof *held);
+struct config_ref *snapshot_ref(struct snapshot *snapshot) {
+    struct snapshot_ref *held = malloc(sizeof *held);
     if (!held)
         return NULL;
-    *held = (struct snapshot_lease){{1, end_lease}, snapshot};
+    *held = (struct snapshot_ref){{1, end_ref}, snapshot};
     snapshot->references++;
-    return &held->lease;
+    return &held->config;
 }

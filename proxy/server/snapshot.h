@@ -4,7 +4,7 @@
 #define PROXY_SERVER_SNAPSHOT_H
 
 #include "conf/settings.h"
-#include "proxy/access/doorman.h"
+#include "proxy/access/basic_auth.h"
 #include "proxy/client/desk.h"
 
 /* What is settled at the start, and outlasts every snapshot. */
@@ -23,7 +23,7 @@ struct snapshot {
     struct job disposal;
     struct settings *settings;
     struct access_rules rules;
-    struct doorman doorman;
+    struct basic_auth basic_auth;
     struct tls_setup tls;
     struct client_options client;
     struct dns_options dns;
@@ -36,7 +36,7 @@ struct snapshot *snapshot_new(struct settings *settings, const struct identity *
 /* The last release leaves the freeing to the loader, as long lists take a while. Accepts NULL. */
 void snapshot_release(struct snapshot *snapshot);
 /* One reactor's hold on it, with one user. NULL if memory ran out. */
-struct lease *snapshot_lease(struct snapshot *snapshot);
+struct config_ref *snapshot_ref(struct snapshot *snapshot);
 
 /* They point into the settings. */
 struct tls_options snapshot_tls_options(const struct settings *settings);

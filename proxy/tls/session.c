@@ -34,7 +34,7 @@ static enum io read_socket(struct tls_session *session, char *room, size_t size,
     if (session->is_tentative &&
         (session->early_used > TENTATIVE_LIMIT || !buffer_reserve(&session->early, size)))
         return IO_FAILED;
-    enum io outcome = plain_transport.read(session->stream, room, size, count);
+    enum io outcome = plain_transport.read(session->sock, room, size, count);
     if (session->is_tentative) {
         buffer_add(&session->early, (struct span){room, *count});
         session->early_used += *count;
@@ -74,7 +74,7 @@ static enum io send_records(struct tls_session *session, bool more) {
     while (buffer_length(unsent) && !unsent->failed) {
         struct iovec part = {(void *)buffer_span(unsent).data, buffer_length(unsent)};
         size_t count;
-        enum io outcome = plain_transport.write(session->stream, &part, 1, more, &count);
+        enum io outcome = plain_transport.write(session->sock, &part, 1, more, &count);
         if (outcome != IO_DONE)
             return outcome;
         buffer_consume(unsent, count);
@@ -85,8 +85,8 @@ static enum io send_records(struct tls_session *session, bool more) {
     return IO_DONE;
 }
 
-static enum io tls_flush(struct stream *stream) {
-    return send_records(stream->session, false);
+static enum io tls_flush(struct sock *sock) {
+    return send_records(sock->session, false);
 }
 
 /* For a call that did not succeed. An end without close_notify is a failure. */
@@ -99,13 +99,13 @@ static enum io outcome_of(struct tls_session *session, int result) {
     return session->ending = error == SSL_ERROR_ZERO_RETURN ? IO_END : IO_FAILED;
 }
 
-/* The stream's flags speak of the socket, and there may be more to report than it holds. */
+/* The socket's flags speak of the socket, and there may be more to report than it holds. */
 static bool note_pending(struct tls_session *session) {
     if (!SSL_has_pending(session->ssl) && !buffer_length(&session->early) &&
         session->ending == IO_DONE)
         return false;
-    session->stream->readable = true;
-    session->stream->is_drained = false;
+    session->sock->readable = true;
+    session->sock->is_drained = false;
     return true;
 }
 
@@ -118,9 +118,9 @@ static void send_answers(struct tls_session *session, size_t unsent_before) {
 }
 
 static enum io read_content(struct tls_session *session, char *room, size_t size, size_t *count) {
-    const struct stream *stream = session->stream;
+    const struct sock *sock = session->sock;
     *count = 0;
-    if (session->ending != IO_DONE || !stream->readable)
+    if (session->ending != IO_DONE || !sock->readable)
         return session->ending == IO_DONE ? IO_WAIT : session->ending;
     /* SSL_get_error would take an error that others left on this thread for this call's. */
     if (ERR_peek_error())
@@ -136,15 +136,15 @@ static enum io read_content(struct tls_session *session, char *room, size_t size
     return *count ? IO_DONE : outcome;
 }
 
-static enum io tls_read(struct stream *stream, char *room, size_t size, size_t *count) {
-    struct tls_session *session = stream->session;
+static enum io tls_read(struct sock *sock, char *room, size_t size, size_t *count) {
+    struct tls_session *session = sock->session;
     size_t unsent_before = buffer_length(&session->unsent);
     bool was_renegotiating = SSL_renegotiate_pending(session->ssl);
     enum io outcome = read_content(session, room, size, count);
     send_answers(session, unsent_before);
     /* A write may be waiting for this, and no event on the socket will say so. */
-    if (was_renegotiating && !SSL_renegotiate_pending(session->ssl) && stream->task)
-        reactor_schedule(stream->reactor, stream->task);
+    if (was_renegotiating && !SSL_renegotiate_pending(session->ssl) && sock->task)
+        reactor_schedule(sock->reactor, sock->task);
     return outcome;
 }
 
@@ -175,9 +175,9 @@ static struct span next_record(const struct iovec *parts, int part_count, size_t
     return (struct span){room, (size_t)(end - room)};
 }
 
-static enum io tls_write(struct stream *stream, const struct iovec *parts, int part_count,
-                         bool more, size_t *count) {
-    struct tls_session *session = stream->session;
+static enum io tls_write(struct sock *sock, const struct iovec *parts, int part_count, bool more,
+                         size_t *count) {
+    struct tls_session *session = sock->session;
     *count = 0;
     enum io outcome = session->ending == IO_FAILED ? IO_FAILED : send_records(session, true);
     if (outcome == IO_DONE && SSL_renegotiate_pending(session->ssl))
@@ -206,9 +206,9 @@ static enum io say_goodbye(struct tls_session *session) {
     return session->is_tentative ? IO_DONE : send_records(session, false);
 }
 
-static enum io tls_shut_output(struct stream *stream) {
-    enum io outcome = say_goodbye(stream->session);
-    return outcome == IO_DONE ? plain_transport.shut_output(stream) : outcome;
+static enum io tls_shut_output(struct sock *sock) {
+    enum io outcome = say_goodbye(sock->session);
+    return outcome == IO_DONE ? plain_transport.shut_output(sock) : outcome;
 }
 
 static void destroy(struct tls_session *session) {
@@ -218,10 +218,10 @@ static void destroy(struct tls_session *session) {
     free(session);
 }
 
-static void tls_free(struct stream *stream) {
-    if (!stream->is_spoiled)
-        say_goodbye(stream->session);
-    destroy(stream->session);
+static void tls_free(struct sock *sock) {
+    if (!sock->is_spoiled)
+        say_goodbye(sock->session);
+    destroy(sock->session);
 }
 
 static const struct transport tls_transport = {tls_read, tls_write, tls_shut_output, tls_flush,
@@ -240,7 +240,7 @@ SSL_CTX *tls_context_new(const SSL_METHOD *method) {
     return context;
 }
 
-struct tls_session *tls_session_begin(struct stream *stream, SSL_CTX *context) {
+struct tls_session *tls_session_begin(struct sock *sock, SSL_CTX *context) {
     struct tls_session *session = malloc(sizeof *session);
     SSL *ssl = SSL_new(context);
     BIO *bio = BIO_new(bio_method);
@@ -250,12 +250,12 @@ struct tls_session *tls_session_begin(struct stream *stream, SSL_CTX *context) {
         free(session);
         return NULL;
     }
-    *session = (struct tls_session){.ssl = ssl, .stream = stream, .ending = IO_DONE};
+    *session = (struct tls_session){.ssl = ssl, .sock = sock, .ending = IO_DONE};
     BIO_set_data(bio, session);
     BIO_set_init(bio, 1);
     SSL_set_bio(ssl, bio, bio);
-    stream->transport = &tls_transport;
-    stream->session = session;
+    sock->transport = &tls_transport;
+    sock->session = session;
     return session;
 }
 
@@ -263,8 +263,8 @@ void tls_session_withdraw(struct tls_session *session, struct buffer *input) {
     buffer_free(input);
     *input = session->early;
     session->early = (struct buffer){0};
-    session->stream->transport = &plain_transport;
-    session->stream->session = NULL;
+    session->sock->transport = &plain_transport;
+    session->sock->session = NULL;
     destroy(session);
 }
 

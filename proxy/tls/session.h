@@ -1,17 +1,17 @@
-/* TLS as a stream's transport, in either role. OpenSSL never sees the socket: it writes records to
- * memory, and they leave in one call. An idle session holds no buffer. For the stream's reactor. */
+/* TLS as a socket's transport, in either role. OpenSSL never sees the socket: it writes records to
+ * memory, and they leave in one call. An idle session holds no buffer. For the socket's reactor. */
 #ifndef PROXY_TLS_SESSION_H
 #define PROXY_TLS_SESSION_H
 
 #include <openssl/ssl.h>
 
 #include "core/buffer.h"
-#include "core/stream.h"
+#include "core/sock.h"
 
-/* The stream owns it, and it is the application data of its SSL. */
+/* The socket owns it, and it is the application data of its SSL. */
 struct tls_session {
     SSL *ssl;
-    struct stream *stream;
+    struct sock *sock;
     struct buffer unsent; /* records */
     struct buffer early;  /* taken from the socket, and read before it is read again */
     size_t early_used;
@@ -25,9 +25,9 @@ struct tls_session {
 /* A context with what both roles share. Any thread. NULL if memory ran out. */
 SSL_CTX *tls_context_new(const SSL_METHOD *method);
 
-/* Turns a plain stream, which must not move, into one of TLS. NULL if memory ran out. */
-struct tls_session *tls_session_begin(struct stream *stream, SSL_CTX *context);
-/* Makes a tentative session's stream plain again. `input` gets every byte that was read. */
+/* Turns a plain socket, which must not move, into one of TLS. NULL if memory ran out. */
+struct tls_session *tls_session_begin(struct sock *sock, SSL_CTX *context);
+/* Makes a tentative session's socket plain again. `input` gets every byte that was read. */
 void tls_session_withdraw(struct tls_session *session, struct buffer *input);
 /* Ends being tentative. */
 void tls_session_commit(struct tls_session *session);

@@ -1,8 +1,8 @@
 #include "proxy/tls/setup.h"
 
+#include "proxy/tls/accept.h"
 #include "proxy/tls/authority.h"
 #include "proxy/tls/ca_folder.h"
-#include "proxy/tls/hello.h"
 #include "proxy/tls/roots.h"
 #include "proxy/tls/trust.h"
 
@@ -25,7 +25,7 @@ bool tls_setup_open(struct tls_setup *setup, const struct tls_options *options,
     if (!has_folder(options, errors) || !ca_folder_provide(options->ca_folder, errors) ||
         !(setup->authority = tls_authority_new(options->ca_folder, errors)))
         return false;
-    tls_hello_prepare(setup->authority);
+    tls_accept_prepare(setup->authority);
     /* With nothing to read there is no reason to put it off, and the warning comes at once. */
     if (!tls_roots_exist())
         tls_trust_load_system_roots(setup->trust);

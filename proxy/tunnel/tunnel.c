@@ -28,11 +28,11 @@ struct tunnel {
 };
 
 static void begin_relaying(struct tunnel *tunnel) {
-    struct wire *client = tunnel->order.client, *origin = &tunnel->order.uplink->wire;
+    struct wire *client = tunnel->order.client, *origin = &tunnel->order.connection->wire;
     struct http_body endless = {.framing = HTTP_UNTIL_CLOSE};
-    origin->stream.task = client->stream.task;
-    stream_keep_alive(&client->stream);
-    stream_keep_alive(&origin->stream);
+    origin->sock.task = client->sock.task;
+    sock_keep_alive(&client->sock);
+    sock_keep_alive(&origin->sock);
     tunnel->order.route = (struct route){0};
     tunnel->down.moved_at = reactor_now(tunnel->upstream->reactor);
     relay_begin(&tunnel->up.relay, client, origin, endless, &tunnel->upstream->pipes);
@@ -47,11 +47,11 @@ static enum tunnel_news dial(struct tunnel *tunnel, struct failure *failure) {
         failure_out_of_memory(failure);
         return TUNNEL_ENDED;
     }
-    if (dial_advance(tunnel->dial, &tunnel->order.uplink, failure) == STEP_WAIT)
+    if (dial_advance(tunnel->dial, &tunnel->order.connection, failure) == STEP_WAIT)
         return TUNNEL_WAITS;
     dial_free(tunnel->dial);
     tunnel->dial = NULL;
-    if (!tunnel->order.uplink)
+    if (!tunnel->order.connection)
         return TUNNEL_ENDED;
     begin_relaying(tunnel);
     return TUNNEL_OPENED;
@@ -68,14 +68,14 @@ static void pump(struct tunnel *tunnel, struct direction *direction) {
         return;
     struct wire *to = direction->relay.to;
     direction->is_shut =
-        wire_flush(to) != IO_WAIT && to->stream.transport->shut_output(&to->stream) != IO_WAIT;
+        wire_flush(to) != IO_WAIT && to->sock.transport->shut_output(&to->sock) != IO_WAIT;
 }
 
 /* A sender that was reset will not be listening either. One that has shut its side is no longer
  * read, so its socket must be asked. */
 static bool is_over(const struct direction *one, const struct direction *other) {
     return one->is_shut && (other->is_shut || one->relay.state == RELAY_CUT_SHORT ||
-                            stream_error(&one->relay.from->stream));
+                            sock_error(&one->relay.from->sock));
 }
 
 static enum tunnel_news end_if_idle(struct tunnel *tunnel) {
@@ -113,18 +113,18 @@ void tunnel_drain(struct tunnel *tunnel) {
 }
 
 struct address tunnel_peer(const struct tunnel *tunnel) {
-    return tunnel->order.uplink->peer;
+    return tunnel->order.connection->peer;
 }
 
 struct tunnel *tunnel_new(struct upstream *upstream, const struct tunnel_order *order) {
     struct tunnel *tunnel = malloc(sizeof *tunnel);
     if (!tunnel) {
-        uplink_close(order->uplink);
+        origin_connection_close(order->connection);
         return NULL;
     }
     *tunnel = (struct tunnel){.upstream = upstream, .order = *order};
-    timer_init(&tunnel->timer, upstream->reactor, order->client->stream.task);
-    if (order->uplink)
+    timer_init(&tunnel->timer, upstream->reactor, order->client->sock.task);
+    if (order->connection)
         begin_relaying(tunnel);
     return tunnel;
 }
@@ -136,6 +136,6 @@ void tunnel_free(struct tunnel *tunnel) {
     relay_free(&tunnel->up.relay);
     relay_free(&tunnel->down.relay);
     dial_free(tunnel->dial);
-    uplink_close(tunnel->order.uplink);
+    origin_connection_close(tunnel->order.connection);
     free(tunnel);
 }

@@ -11,7 +11,8 @@ struct tunnel_order {
     struct route route; /* what it points to must last until the tunnel is open */
     struct wire *client;
     int64_t idle_timeout;
-    struct uplink *uplink; /* taken over, even on failure; with NULL, the tunnel dials */
+    struct origin_connection
+        *connection; /* taken over, even on failure; with NULL, the tunnel dials */
 };
 
 /* NULL if memory ran out. */

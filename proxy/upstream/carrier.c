@@ -5,54 +5,54 @@ static bool can_be_repeated(const struct http_head *request) {
 }
 
 /* Asks the socket, since a reset that came with the last response has raised no event since. */
-static bool is_alive(struct uplink *uplink) {
-    uplink->wire.stream.readable = true;
-    return wire_is_quiet(&uplink->wire);
+static bool is_alive(struct origin_connection *connection) {
+    connection->wire.sock.readable = true;
+    return wire_is_quiet(&connection->wire);
 }
 
-static struct uplink *take_pooled(struct fetch *fetch) {
-    struct uplink *uplink;
-    while ((uplink = pool_take(&fetch->upstream->pool, &fetch->order.route)) &&
-           !can_be_repeated(fetch->order.request) && !is_alive(uplink))
-        uplink_close(uplink);
-    return uplink;
+static struct origin_connection *take_pooled(struct fetch *fetch) {
+    struct origin_connection *connection;
+    while ((connection = pool_take(&fetch->upstream->pool, &fetch->order.route)) &&
+           !can_be_repeated(fetch->order.request) && !is_alive(connection))
+        origin_connection_close(connection);
+    return connection;
 }
 
-static struct uplink *take_pinned(struct fetch *fetch) {
-    struct uplink **pinned = fetch->order.pinned;
-    if (!pinned || !*pinned || !uplink_serves(*pinned, &fetch->order.route))
+static struct origin_connection *take_pinned(struct fetch *fetch) {
+    struct origin_connection **pinned = fetch->order.pinned;
+    if (!pinned || !*pinned || !origin_connection_serves(*pinned, &fetch->order.route))
         return NULL;
-    struct uplink *uplink = *pinned;
+    struct origin_connection *connection = *pinned;
     *pinned = NULL;
-    if (is_alive(uplink))
-        return uplink;
-    uplink_close(uplink);
+    if (is_alive(connection))
+        return connection;
+    origin_connection_close(connection);
     return NULL;
 }
 
 enum step carrier_find(struct fetch *fetch) {
     const struct route *route = &fetch->order.route;
     if (!fetch->dial && !fetch->is_retry &&
-        ((fetch->uplink = take_pinned(fetch)) || (fetch->uplink = take_pooled(fetch))))
+        ((fetch->connection = take_pinned(fetch)) || (fetch->connection = take_pooled(fetch))))
         return fetch_enter(fetch, FETCH_SEND);
     if (!fetch->dial &&
         !(fetch->dial = dial_new(fetch->upstream, route, fetch->failed_parents, &fetch->task)))
         return fetch_fail_for_memory(fetch);
-    if (dial_advance(fetch->dial, &fetch->uplink, &fetch->failure) == STEP_WAIT)
+    if (dial_advance(fetch->dial, &fetch->connection, &fetch->failure) == STEP_WAIT)
         return STEP_WAIT;
     dial_free(fetch->dial);
     fetch->dial = NULL;
-    return fetch_enter(fetch, fetch->uplink ? FETCH_SEND : FETCH_DONE);
+    return fetch_enter(fetch, fetch->connection ? FETCH_SEND : FETCH_DONE);
 }
 
 bool carrier_may_retry(const struct fetch *fetch) {
-    return fetch->uplink->is_reused && !fetch->uplink->is_logged_in && !fetch->interim_count &&
-           can_be_repeated(fetch->order.request);
+    return fetch->connection->is_reused && !fetch->connection->is_logged_in &&
+           !fetch->interim_count && can_be_repeated(fetch->order.request);
 }
 
 static enum step dial_again(struct fetch *fetch) {
-    uplink_close(fetch->uplink);
-    fetch->uplink = NULL;
+    origin_connection_close(fetch->connection);
+    fetch->connection = NULL;
     fetch->is_retry = true;
     timer_stop(&fetch->timer);
     timer_stop(&fetch->parent_timer);
@@ -61,7 +61,7 @@ static enum step dial_again(struct fetch *fetch) {
 
 /* The place in the list of the parent that reads the request, or -1. */
 static int parent_place(const struct fetch *fetch) {
-    const struct parent *parent = uplink_reader(fetch->uplink, &fetch->order.route);
+    const struct parent *parent = origin_connection_reader(fetch->connection, &fetch->order.route);
     return parent ? (int)(parent - fetch_options(fetch)->parents.items) : -1;
 }
 
@@ -82,10 +82,10 @@ static bool give_up_on_parent(struct fetch *fetch, enum cause cause) {
 }
 
 enum step carrier_retry_or_fail(struct fetch *fetch) {
-    if (fetch->interim_count || buffer_length(&fetch->uplink->wire.input))
+    if (fetch->interim_count || buffer_length(&fetch->connection->wire.input))
         return fetch_fail(fetch, CAUSE_TRUNCATED);
-    bool goes_on = fetch->uplink->is_reused ? carrier_may_retry(fetch)
-                                            : give_up_on_parent(fetch, CAUSE_HUNG_UP);
+    bool goes_on = fetch->connection->is_reused ? carrier_may_retry(fetch)
+                                                : give_up_on_parent(fetch, CAUSE_HUNG_UP);
     return goes_on ? dial_again(fetch) : fetch_fail(fetch, CAUSE_HUNG_UP);
 }
 
@@ -100,7 +100,7 @@ void carrier_note_answer(struct fetch *fetch) {
 enum step carrier_watch_parent(struct fetch *fetch) {
     int place = parent_place(fetch);
     if (place < 0 || !has_other_parent(fetch, place) || fetch->interim_count ||
-        fetch->upload.state == RELAY_AWAITS_SENDER || buffer_length(&fetch->uplink->wire.input))
+        fetch->upload.state == RELAY_AWAITS_SENDER || buffer_length(&fetch->connection->wire.input))
         return STEP_WAIT;
     int64_t patience = fetch_options(fetch)->connect_timeout;
     bool is_silent = fetch->parent_timer.expired ||
@@ -129,16 +129,16 @@ static bool left_connection_clean(const struct fetch *fetch) {
 }
 
 void carrier_give_back(struct fetch *fetch) {
-    struct uplink *uplink = fetch->uplink, **pinned = fetch->order.pinned;
-    fetch->uplink = NULL;
-    if (!left_connection_clean(fetch) || (uplink->is_logged_in && !pinned)) {
-        uplink_close(uplink);
-    } else if (uplink->is_logged_in) {
-        uplink_close(*pinned);
-        uplink->wire.stream.task = NULL;
-        wire_rest(&uplink->wire);
-        *pinned = uplink;
+    struct origin_connection *connection = fetch->connection, **pinned = fetch->order.pinned;
+    fetch->connection = NULL;
+    if (!left_connection_clean(fetch) || (connection->is_logged_in && !pinned)) {
+        origin_connection_close(connection);
+    } else if (connection->is_logged_in) {
+        origin_connection_close(*pinned);
+        connection->wire.sock.task = NULL;
+        wire_rest(&connection->wire);
+        *pinned = connection;
     } else {
-        pool_put(&fetch->upstream->pool, uplink);
+        pool_put(&fetch->upstream->pool, connection);
     }
 }

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "proxy/tls/greeting.h"
+#include "proxy/tls/connect.h"
 #include "proxy/upstream/forward.h"
-#include "proxy/upstream/race.h"
+#include "proxy/upstream/happy_eyeballs.h"
 
 #define INTERIM_LIMIT 16
 
@@ -18,11 +18,11 @@ struct dial {
     struct parent *parent; /* NULL for the direct way */
     unsigned tried;        /* a bit for each parent */
 
-    struct race *race;
-    struct uplink *uplink;
+    struct happy_eyeballs *race;
+    struct origin_connection *connection;
     struct http_parse parse;
     unsigned interim_count;
-    struct tls_greeting greeting;
+    struct tls_connect handshake;
     struct failure *failure;
 };
 
@@ -48,7 +48,7 @@ static enum step start(struct dial *dial) {
         dial->parent = next_parent(dial);
         dial->tried |= 1U << (dial->parent - route->options->parents.items);
     }
-    dial->race = race_new(dial->upstream, route, dial->parent, dial->deadline.task);
+    dial->race = happy_eyeballs_new(dial->upstream, route, dial->parent, dial->deadline.task);
     return dial->race ? enter(dial, DIAL_CONNECT) : fail_for_memory(dial);
 }
 
@@ -59,8 +59,8 @@ static enum step fail_over(struct dial *dial, const struct failure *failure) {
         return STEP_DONE;
     }
     route_shun_parent(dial->parent, failure, reactor_now(dial->upstream->reactor));
-    uplink_close(dial->uplink);
-    dial->uplink = NULL;
+    origin_connection_close(dial->connection);
+    dial->connection = NULL;
     if (next_parent(dial))
         return enter(dial, DIAL_START);
     struct buffer sentence = {0};
@@ -79,8 +79,8 @@ static enum step secure_if_need_be(struct dial *dial) {
     const struct route *route = dial->route;
     if (!route->url.secure)
         return enter(dial, DIAL_READY);
-    dial->uplink->trust = route->options->tls->trust;
-    dial->greeting = (struct tls_greeting){.stream = &dial->uplink->wire.stream,
+    dial->connection->trust = route->options->tls->trust;
+    dial->handshake = (struct tls_connect){.sock = &dial->connection->wire.sock,
                                            .url = &route->url,
                                            .trust = route->options->tls->trust,
                                            .workers = dial->upstream->workers};
@@ -90,25 +90,25 @@ static enum step secure_if_need_be(struct dial *dial) {
 
 static enum step connect_to_hop(struct dial *dial) {
     struct failure failure = {0};
-    if (race_advance(dial->race, &dial->uplink, &failure) == STEP_WAIT)
+    if (happy_eyeballs_advance(dial->race, &dial->connection, &failure) == STEP_WAIT)
         return STEP_WAIT;
-    race_free(dial->race);
+    happy_eyeballs_free(dial->race);
     dial->race = NULL;
-    if (!dial->uplink)
+    if (!dial->connection)
         return fail_over(dial, &failure);
-    dial->uplink->wire.stream.meter = &dial->upstream->bytes_from_origins;
+    dial->connection->wire.sock.meter = &dial->upstream->bytes_from_origins;
     if (!dial->parent || !route_needs_tunnel(dial->route))
         return secure_if_need_be(dial);
-    if (!route_check_tunnel(dial->route, &dial->uplink->peer, dial->failure))
+    if (!route_check_tunnel(dial->route, &dial->connection->peer, dial->failure))
         return STEP_DONE;
-    forward_write_connect(&dial->uplink->wire.output, dial->route, dial->parent);
+    forward_write_connect(&dial->connection->wire.output, dial->route, dial->parent);
     dial->parse = (struct http_parse){0};
     /* The parent may need as long to connect as Larder would. The last one is given time to say so.
      */
     timer_start(&dial->deadline,
                 (next_parent(dial) ? 1 : 2) * dial->route->options->connect_timeout);
-    return dial->uplink->wire.output.failed ? fail_for_memory(dial)
-                                            : enter(dial, DIAL_PARENT_CONNECT);
+    return dial->connection->wire.output.failed ? fail_for_memory(dial)
+                                                : enter(dial, DIAL_PARENT_CONNECT);
 }
 
 static enum cause cause_of_refusal(int status) {
@@ -126,7 +126,8 @@ static enum step take_parents_answer(struct dial *dial) {
     if (status < 200 && ++dial->interim_count <= INTERIM_LIMIT)
         return STEP_CONTINUE;
     /* In TLS the client speaks first, so bytes that are here already are not the origin's. */
-    if (status / 100 == 2 && dial->route->url.secure && buffer_length(&dial->uplink->wire.input))
+    if (status / 100 == 2 && dial->route->url.secure &&
+        buffer_length(&dial->connection->wire.input))
         failure_describe(dial->failure, CAUSE_TLS_FAILED, "the server spoke first");
     else if (status / 100 == 2)
         return secure_if_need_be(dial);
@@ -138,7 +139,7 @@ static enum step take_parents_answer(struct dial *dial) {
 
 static enum step await_parent(struct dial *dial) {
     static const struct http_head request = {.method = HTTP_CONNECT};
-    struct wire *wire = &dial->uplink->wire;
+    struct wire *wire = &dial->connection->wire;
     enum http_verdict verdict = HTTP_INCOMPLETE;
     enum io outcome = wire_flush(wire);
     if (outcome == IO_DONE)
@@ -163,7 +164,7 @@ static enum step await_parent(struct dial *dial) {
 }
 
 static enum step shake_hands(struct dial *dial) {
-    if (tls_greeting_advance(&dial->greeting, dial->failure) == STEP_DONE)
+    if (tls_connect_advance(&dial->handshake, dial->failure) == STEP_DONE)
         return dial->failure->cause ? STEP_DONE : enter(dial, DIAL_READY);
     if (!dial->deadline.expired)
         return STEP_WAIT;
@@ -187,7 +188,8 @@ static const struct {
     [DIAL_READY] = {"connect", ready},
 };
 
-enum step dial_advance(struct dial *dial, struct uplink **uplink, struct failure *failure) {
+enum step dial_advance(struct dial *dial, struct origin_connection **connection,
+                       struct failure *failure) {
     dial->failure = failure;
     enum step step = STEP_CONTINUE;
     while (step == STEP_CONTINUE) {
@@ -197,8 +199,8 @@ enum step dial_advance(struct dial *dial, struct uplink **uplink, struct failure
         failure_locate(failure, name);
     }
     if (dial->stage == DIAL_READY) {
-        *uplink = dial->uplink;
-        dial->uplink = NULL;
+        *connection = dial->connection;
+        dial->connection = NULL;
     }
     return step;
 }
@@ -217,8 +219,8 @@ void dial_free(struct dial *dial) {
     if (!dial)
         return;
     timer_stop(&dial->deadline);
-    race_free(dial->race);
-    tls_greeting_end(&dial->greeting);
-    uplink_close(dial->uplink);
+    happy_eyeballs_free(dial->race);
+    tls_connect_end(&dial->handshake);
+    origin_connection_close(dial->connection);
     free(dial);
 }

@@ -17,6 +17,7 @@ void dial_free(struct dial *dial);
 
 /* Call it at first and whenever `wake` has run. With STEP_DONE there is either a failure or a
  * connection, which is the caller's, and wakes the same task. */
-enum step dial_advance(struct dial *dial, struct uplink **uplink, struct failure *failure);
+enum step dial_advance(struct dial *dial, struct origin_connection **connection,
+                       struct failure *failure);
 
 #endif

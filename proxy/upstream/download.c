@@ -12,10 +12,10 @@ enum step download_hold(struct fetch *fetch) {
 
 /* A plain connection that closes has ended such a body in good order, so this one is TLS. */
 static enum step fail_as_cut_short(struct fetch *fetch) {
-    if (fetch->response->framing != HTTP_UNTIL_CLOSE || !fetch->uplink->wire.stream.has_ended)
+    if (fetch->response->framing != HTTP_UNTIL_CLOSE || !fetch->connection->wire.sock.has_ended)
         return fetch_fail(fetch, CAUSE_TRUNCATED);
     if (fetch->stage == FETCH_FEED)
-        feed_note_bare_close(fetch->order.claim->fill);
+        feed_note_bare_close(fetch->order.cache_fetch->fill);
     return fetch_fail(fetch, CAUSE_NO_CLOSE_NOTIFY);
 }
 
@@ -54,10 +54,10 @@ static enum step await_more(struct fetch *fetch, int64_t deadline, int64_t now) 
 }
 
 enum step download_feed(struct fetch *fetch) {
-    struct claim *claim = fetch->order.claim;
+    struct cache_fetch *cache_fetch = fetch->order.cache_fetch;
     int64_t now = reactor_now(fetch->upstream->reactor);
     for (unsigned reads = 0; reads < READS_PER_TURN; reads++) {
-        size_t room = feed_room(claim->fill, now);
+        size_t room = feed_room(cache_fetch->fill, now);
 
         if (!room) {
             fetch->fed_at = now;
@@ -67,7 +67,7 @@ enum step download_feed(struct fetch *fetch) {
         enum wire_body outcome =
             http_body_ended(&fetch->body)
                 ? WIRE_CONTENT
-                : wire_read_body(&fetch->uplink->wire, &fetch->body, room, &content);
+                : wire_read_body(&fetch->connection->wire, &fetch->body, room, &content);
         if (outcome == WIRE_STARVED) {
             int64_t late_at = fetch->fed_at + fetch_options(fetch)->transfer_timeout;
             return now >= late_at ? fetch_fail(fetch, CAUSE_TRANSFER_TIMEOUT)
@@ -77,11 +77,11 @@ enum step download_feed(struct fetch *fetch) {
             return fail_as_cut_short(fetch);
         fetch->fed_at = now;
         bool is_last = http_body_ended(&fetch->body);
-        if (!feed_add(claim->fill, content, is_last, claim->policy.max_object_size))
+        if (!feed_add(cache_fetch->fill, content, is_last, cache_fetch->policy.max_object_size))
             return fetch_fail_for_memory(fetch);
         if (is_last)
             return fetch_enter(fetch, FETCH_DONE);
-        wire_trim(&fetch->uplink->wire); /* the first of the body came with the head */
+        wire_trim(&fetch->connection->wire); /* the first of the body came with the head */
     }
     reactor_schedule(fetch->upstream->reactor, &fetch->task);
     return STEP_WAIT;

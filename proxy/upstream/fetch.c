@@ -23,12 +23,12 @@ static enum step conclude(struct fetch *fetch) {
         cache_invalidate(fetch->upstream->cache, &fetch->order.route.url, fetch->order.request,
                          NULL);
     fetch->was_sent = false;
-    if (fetch->uplink)
+    if (fetch->connection)
         carrier_give_back(fetch);
     dial_free(fetch->dial);
     fetch->dial = NULL;
-    claim_free(fetch->order.claim, reason_for_ending(fetch));
-    fetch->order.claim = NULL;
+    cache_fetch_free(fetch->order.cache_fetch, reason_for_ending(fetch));
+    fetch->order.cache_fetch = NULL;
     timer_stop(&fetch->timer);
     timer_stop(&fetch->parent_timer);
     return STEP_DONE;
@@ -61,7 +61,7 @@ void fetch_advance(struct fetch *fetch) {
 static void report(struct fetch *fetch) {
     struct upstream *upstream = fetch->upstream;
     bool is_complete =
-        fetch->response && (fetch->verdict != CLAIM_FEED || http_body_ended(&fetch->body));
+        fetch->response && (fetch->verdict != CACHE_FETCH_FEED || http_body_ended(&fetch->body));
     struct fetch_report report = {
         .route = &fetch->order.route,
         .response = fetch->response,
@@ -69,7 +69,7 @@ static void report(struct fetch *fetch) {
         .failure = &fetch->failure,
         .refusal = is_complete ? fetch->refusal : reason_for_ending(fetch),
         .had_copy = fetch->had_copy,
-        .has_confirmed_copy = fetch->verdict == CLAIM_REFRESHED,
+        .has_confirmed_copy = fetch->verdict == CACHE_FETCH_REFRESHED,
         .is_complete = is_complete,
         .bytes = fetch->unattended_bytes,
         .duration = reactor_now(upstream->reactor) - fetch->unattended_since};
@@ -91,21 +91,21 @@ static void destroy(struct fetch *fetch) {
     http_head_release(fetch->response);
     http_head_release(fetch->order.request);
     redirects_free(&fetch->redirects);
-    lease_release(fetch->order.lease);
+    config_ref_release(fetch->order.config);
     free(fetch);
 }
 
 /* Whether it has been without a client for too long. */
 static bool is_abandoned(struct fetch *fetch) {
-    struct claim *claim = fetch->order.claim;
-    if (fill_has_readers(claim->fill)) {
+    struct cache_fetch *cache_fetch = fetch->order.cache_fetch;
+    if (fill_has_readers(cache_fetch->fill)) {
         timer_stop(&fetch->unattended_timer);
         return false;
     }
     int64_t allowed = fetch_options(fetch)->unattended_fill_timeout;
-    if (claim->is_background)
+    if (cache_fetch->is_background)
         allowed = MAX(allowed, LEAST_BACKGROUND_TIME);
-    if (fetch->unattended_timer.expired || !allowed || fill_inspect(claim->fill).refusal)
+    if (fetch->unattended_timer.expired || !allowed || fill_inspect(cache_fetch->fill).refusal)
         return true;
     if (!timer_is_running(&fetch->unattended_timer))
         timer_start(&fetch->unattended_timer, allowed);
@@ -150,7 +150,7 @@ struct fetch *fetch_start(struct upstream *upstream, const struct fetch_order *o
     struct span url = order->route.url.text;
     struct fetch *fetch = malloc(sizeof *fetch + url.length);
     if (!fetch) {
-        claim_free(order->claim, REASON_BUSY);
+        cache_fetch_free(order->cache_fetch, REASON_BUSY);
         return NULL;
     }
     *fetch = (struct fetch){.upstream = upstream, .order = *order, .task.run = run};
@@ -159,14 +159,14 @@ struct fetch *fetch_start(struct upstream *upstream, const struct fetch_order *o
     fetch->order.route.request = order->request;
     fetch->has_all_of_request = order->request->framing == HTTP_NO_BODY;
     http_head_hold(order->request);
-    lease_hold(order->lease);
-    fetch->had_copy = order->claim && order->claim->stale;
+    config_ref_hold(order->config);
+    fetch->had_copy = order->cache_fetch && order->cache_fetch->stale;
     timer_init(&fetch->timer, upstream->reactor, &fetch->task);
     timer_init(&fetch->parent_timer, upstream->reactor, &fetch->task);
     timer_init(&fetch->unattended_timer, upstream->reactor, &fetch->task);
     waker_init(&fetch->waker, upstream->reactor, &fetch->task);
-    if (order->claim)
-        feed_attach(order->claim->fill, &fetch->waker);
+    if (order->cache_fetch)
+        feed_attach(order->cache_fetch->fill, &fetch->waker);
     if (!order->driver)
         set_loose(fetch);
     return fetch;
@@ -175,25 +175,26 @@ struct fetch *fetch_start(struct upstream *upstream, const struct fetch_order *o
 void fetch_release(struct fetch *fetch) {
     if (!fetch)
         return;
-    struct claim *claim = fetch->order.claim;
-    if (fetch->stage == FETCH_FEED || (claim && !fetch->response && claim->fill->awaitable))
+    struct cache_fetch *cache_fetch = fetch->order.cache_fetch;
+    if (fetch->stage == FETCH_FEED ||
+        (cache_fetch && !fetch->response && cache_fetch->fill->awaitable))
         set_loose(fetch);
     else
         destroy(fetch);
 }
 
 void fetch_pass_on(struct fetch *fetch) {
-    relay_begin(&fetch->download, &fetch->uplink->wire, fetch->order.client, fetch->body,
+    relay_begin(&fetch->download, &fetch->connection->wire, fetch->order.client, fetch->body,
                 &fetch->upstream->pipes);
     fetch->body = (struct http_body){0};
     fetch->stage = FETCH_RELAY;
 }
 
-struct uplink *fetch_take_uplink(struct fetch *fetch) {
-    struct uplink *uplink = fetch->uplink;
-    fetch->uplink = NULL;
+struct origin_connection *fetch_take_uplink(struct fetch *fetch) {
+    struct origin_connection *connection = fetch->connection;
+    fetch->connection = NULL;
     fetch->stage = FETCH_DONE;
-    return uplink;
+    return connection;
 }
 
 void fetch_stop_all(struct upstream *upstream) {

@@ -16,7 +16,7 @@ void fetch_release(struct fetch *fetch);
 /* In FETCH_HOLD, once the client's wire has the head: relays the body to it. */
 void fetch_pass_on(struct fetch *fetch);
 /* In FETCH_HOLD, after a 101: gives up the connection. */
-struct uplink *fetch_take_uplink(struct fetch *fetch);
+struct origin_connection *fetch_take_uplink(struct fetch *fetch);
 
 /* Ends the fetches that are going on by themselves. */
 void fetch_stop_all(struct upstream *upstream);

@@ -3,8 +3,8 @@
 #ifndef PROXY_UPSTREAM_FETCH_STATE_H
 #define PROXY_UPSTREAM_FETCH_STATE_H
 
-#include "cache/claim.h"
-#include "core/lease.h"
+#include "cache/cache_fetch.h"
+#include "core/config_ref.h"
 #include "proxy/upstream/dial.h"
 #include "proxy/upstream/redirect.h"
 #include "proxy/wire/pace.h"
@@ -12,14 +12,14 @@
 
 struct fetch_order {
     struct route route;
-    struct lease *lease; /* on the route's options */
+    struct config_ref *config; /* on the route's options */
     struct http_head *request;
-    struct claim *claim;    /* taken over, even on failure; may be NULL */
-    bool follows_redirects; /* the route and the request then change as it goes */
+    struct cache_fetch *cache_fetch; /* taken over, even on failure; may be NULL */
+    bool follows_redirects;          /* the route and the request then change as it goes */
 
     struct task *driver; /* this and the rest are NULL for a fetch in the background */
     struct wire *client;
-    struct uplink **pinned; /* where the client keeps a connection that is logged in */
+    struct origin_connection **pinned; /* where the client keeps a connection that is logged in */
 };
 
 enum fetch_stage {
@@ -39,7 +39,7 @@ struct fetch {
     struct address peer;
     struct http_head *interim;  /* a 1xx, until the next fetch_advance, which is due at once */
     struct http_head *response; /* the final head, or a 101 */
-    enum claim_verdict verdict;
+    enum cache_fetch_verdict verdict;
     enum reason refusal;
     bool has_all_of_request;
     struct redirects redirects;
@@ -51,7 +51,7 @@ struct fetch {
     struct waker waker;
     struct link link;
     struct dial *dial;
-    struct uplink *uplink;
+    struct origin_connection *connection;
     struct http_parse parse;
     struct relay upload, download;
     struct pace upload_pace;

@@ -49,8 +49,8 @@ static void write_forwarded_for(struct buffer *out, const struct http_head *requ
 
 void forward_write_head(struct buffer *out, const struct http_head *request,
                         const struct route *route, const struct parent *parent,
-                        struct claim *claim) {
-    buffer_add(out, claim && claim->is_background ? SPAN("GET") : request->method_name);
+                        struct cache_fetch *cache_fetch) {
+    buffer_add(out, cache_fetch && cache_fetch->is_background ? SPAN("GET") : request->method_name);
     buffer_add_byte(out, ' ');
     buffer_add(out, target_of(request, &route->url, parent != NULL));
     buffer_add(out, SPAN(" HTTP/1.1\r\n"));
@@ -58,8 +58,8 @@ void forward_write_head(struct buffer *out, const struct http_head *request,
     write_login(out, parent);
 
     uint64_t omitted = HTTP_BIT(HTTP_HOST) | HTTP_BIT(HTTP_CONTENT_LENGTH), hops;
-    if (claim)
-        omitted |= claim_write_fields(claim, out);
+    if (cache_fetch)
+        omitted |= cache_fetch_write_fields(cache_fetch, out);
     if (forward_hops_left(request, &hops)) {
         omitted |= HTTP_BIT(HTTP_MAX_FORWARDS);
         http_write_number(out, SPAN("Max-Forwards"), hops - 1);

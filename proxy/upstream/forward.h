@@ -2,13 +2,13 @@
 #ifndef PROXY_UPSTREAM_FORWARD_H
 #define PROXY_UPSTREAM_FORWARD_H
 
-#include "cache/claim.h"
+#include "cache/cache_fetch.h"
 #include "proxy/upstream/route.h"
 
-/* `parent` is the one that reads it, if any. The claim may be NULL. */
+/* `parent` is the one that reads it, if any. The cache fetch may be NULL. */
 void forward_write_head(struct buffer *out, const struct http_head *request,
                         const struct route *route, const struct parent *parent,
-                        struct claim *claim);
+                        struct cache_fetch *cache_fetch);
 /* Asks a parent for a tunnel to the route's origin. */
 void forward_write_connect(struct buffer *out, const struct route *route,
                            const struct parent *parent);

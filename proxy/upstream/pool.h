@@ -7,7 +7,7 @@
 #include "proxy/upstream/route.h"
 #include "proxy/wire/wire.h"
 
-struct uplink {
+struct origin_connection {
     struct wire wire;
     struct address peer;
     struct span origin; /* scheme, host and port; empty if a parent takes any request on it */
@@ -23,13 +23,16 @@ struct uplink {
 };
 
 /* Not yet connected. The parent may be NULL. NULL if memory ran out. */
-struct uplink *uplink_new(const struct route *route, const struct parent *parent);
+struct origin_connection *origin_connection_new(const struct route *route,
+                                                const struct parent *parent);
 /* Accepts NULL. */
-void uplink_close(struct uplink *uplink);
+void origin_connection_close(struct origin_connection *connection);
 /* Whether it leads where the route does, and the route's client may go there. */
-bool uplink_serves(const struct uplink *uplink, const struct route *route);
+bool origin_connection_serves(const struct origin_connection *connection,
+                              const struct route *route);
 /* Which of the route's parents reads the requests on it; NULL if the origin does. */
-const struct parent *uplink_reader(const struct uplink *uplink, const struct route *route);
+const struct parent *origin_connection_reader(const struct origin_connection *connection,
+                                              const struct route *route);
 
 struct pool {
     struct table by_origin;
@@ -41,8 +44,8 @@ bool pool_init(struct pool *pool, struct reactor *reactor, int64_t idle_timeout)
 void pool_free(struct pool *pool);
 
 /* Takes over a connection that has finished an exchange. */
-void pool_put(struct pool *pool, struct uplink *uplink);
+void pool_put(struct pool *pool, struct origin_connection *connection);
 /* The most recently used connection that serves the route, or NULL. */
-struct uplink *pool_take(struct pool *pool, const struct route *route);
+struct origin_connection *pool_take(struct pool *pool, const struct route *route);
 
 #endif

@@ -13,7 +13,7 @@ static enum step refuse_response(struct fetch *fetch, enum cause cause, const ch
 }
 
 static struct address origin_address(const struct fetch *fetch) {
-    return fetch->uplink->parent_id ? route_evident_address(&fetch->order.route) : fetch->peer;
+    return fetch->connection->parent_id ? route_evident_address(&fetch->order.route) : fetch->peer;
 }
 
 static enum step take_response(struct fetch *fetch) {
@@ -21,27 +21,28 @@ static enum step take_response(struct fetch *fetch) {
     if (response->status == 101 && !upgrade_was_offered(&fetch->order.route, response))
         return refuse_response(fetch, CAUSE_BAD_RESPONSE,
                                "it switches to a protocol not asked for");
-    if (response->status == 407 && uplink_reader(fetch->uplink, &fetch->order.route))
+    if (response->status == 407 && origin_connection_reader(fetch->connection, &fetch->order.route))
         return refuse_response(fetch, CAUSE_PARENT_LOGIN, "it answered 407");
     if (response->status == 407)
         return refuse_response(fetch, CAUSE_BAD_RESPONSE, "it asks for a login to the proxy");
     if (!http_body_begin(&fetch->body, response))
         return fetch_fail_for_memory(fetch);
-    fetch->uplink->is_logged_in |=
+    fetch->connection->is_logged_in |=
         response->status == 401 && http_authenticates_connection(response);
     cache_invalidate(fetch->upstream->cache, &fetch->order.route.url, request, response);
     timer_start(&fetch->timer, fetch_options(fetch)->transfer_timeout);
 
-    struct claim *claim = fetch->order.claim;
-    if (!claim)
+    struct cache_fetch *cache_fetch = fetch->order.cache_fetch;
+    if (!cache_fetch)
         return fetch_enter(fetch, FETCH_HOLD);
     struct address origin = origin_address(fetch);
-    fetch->verdict = claim_receive(claim, response, &origin, fetch->uplink->is_logged_in);
-    fetch->refusal = claim->refusal;
+    fetch->verdict =
+        cache_fetch_receive(cache_fetch, response, &origin, fetch->connection->is_logged_in);
+    fetch->refusal = cache_fetch->refusal;
     fetch->fed_at = reactor_now(fetch->upstream->reactor);
-    if (fetch->verdict == CLAIM_FEED)
+    if (fetch->verdict == CACHE_FETCH_FEED)
         return fetch_enter(fetch, FETCH_FEED);
-    return fetch_enter(fetch, fetch->verdict == CLAIM_PASS ? FETCH_HOLD : FETCH_DONE);
+    return fetch_enter(fetch, fetch->verdict == CACHE_FETCH_PASS ? FETCH_HOLD : FETCH_DONE);
 }
 
 /* The route already leads to the target. The connection is kept if the redirect's body is here. */
@@ -50,9 +51,9 @@ static enum step follow_redirect(struct fetch *fetch, const struct address *from
     if (!http_body_begin(&fetch->body, fetch->response))
         return fetch_fail_for_memory(fetch);
     if (!http_body_ended(&fetch->body))
-        wire_read_body(&fetch->uplink->wire, &fetch->body, REDIRECT_BODY_LIMIT, &unused);
-    if (fetch->order.claim)
-        claim_redirect(fetch->order.claim, from, &fetch->order.route.url);
+        wire_read_body(&fetch->connection->wire, &fetch->body, REDIRECT_BODY_LIMIT, &unused);
+    if (fetch->order.cache_fetch)
+        cache_fetch_redirect(fetch->order.cache_fetch, from, &fetch->order.route.url);
     carrier_give_back(fetch);
     relay_free(&fetch->upload);
     http_body_free(&fetch->body);
@@ -82,7 +83,7 @@ static enum step take_head(struct fetch *fetch) {
     if (head->status == 408 &&
         carrier_may_retry(fetch)) { /* the origin's goodbye to an idle connection */
         http_head_release(head);
-        buffer_clear(&fetch->uplink->wire.input);
+        buffer_clear(&fetch->connection->wire.input);
         return carrier_retry_or_fail(fetch);
     }
     if (head->status >= 200 || head->status == 101) {
@@ -110,7 +111,9 @@ static enum step take_head(struct fetch *fetch) {
 /* A fetch in the background is a GET, even if a HEAD set it off. */
 static const struct http_head *request_as_sent(const struct fetch *fetch) {
     static const struct http_head get = {.method = HTTP_GET};
-    return fetch->order.claim && fetch->order.claim->is_background ? &get : fetch->order.request;
+    return fetch->order.cache_fetch && fetch->order.cache_fetch->is_background
+               ? &get
+               : fetch->order.request;
 }
 
 enum step response_await_head(struct fetch *fetch) {
@@ -118,7 +121,7 @@ enum step response_await_head(struct fetch *fetch) {
         return fetch_enter(fetch, FETCH_DONE);
     enum http_verdict verdict;
     enum io outcome =
-        wire_read_head(&fetch->uplink->wire, &fetch->parse, request_as_sent(fetch), &verdict);
+        wire_read_head(&fetch->connection->wire, &fetch->parse, request_as_sent(fetch), &verdict);
     if (outcome == IO_WAIT && carrier_watch_parent(fetch) == STEP_CONTINUE)
         return STEP_CONTINUE;
     if (outcome == IO_WAIT)

@@ -4,22 +4,23 @@
 
 enum step upload_begin(struct fetch *fetch) {
     const struct http_head *request = fetch->order.request;
-    struct uplink *uplink = fetch->uplink;
-    fetch->peer = uplink->peer;
-    uplink->wire.stream.task = &fetch->task;
-    uplink->is_logged_in |= http_authenticates_connection(request);
-    forward_write_head(&uplink->wire.output, request, &fetch->order.route,
-                       uplink_reader(uplink, &fetch->order.route), fetch->order.claim);
-    uplink->wire.is_chunking = request->framing == HTTP_CHUNKED;
+    struct origin_connection *connection = fetch->connection;
+    fetch->peer = connection->peer;
+    connection->wire.sock.task = &fetch->task;
+    connection->is_logged_in |= http_authenticates_connection(request);
+    forward_write_head(&connection->wire.output, request, &fetch->order.route,
+                       origin_connection_reader(connection, &fetch->order.route),
+                       fetch->order.cache_fetch);
+    connection->wire.is_chunking = request->framing == HTTP_CHUNKED;
     struct http_body body;
-    if (uplink->wire.output.failed || !http_body_begin(&body, request))
+    if (connection->wire.output.failed || !http_body_begin(&body, request))
         return fetch_fail_for_memory(fetch);
     relay_begin(&fetch->upload,
-                request->framing == HTTP_NO_BODY ? &uplink->wire : fetch->order.client,
-                &uplink->wire, body, &fetch->upstream->pipes);
+                request->framing == HTTP_NO_BODY ? &connection->wire : fetch->order.client,
+                &connection->wire, body, &fetch->upstream->pipes);
     fetch->was_sent = true;
     fetch->parent_asked_at = 0;
-    fetch->head_end = uplink->wire.sent + buffer_length(&uplink->wire.output);
+    fetch->head_end = connection->wire.sent + buffer_length(&connection->wire.output);
     timer_start(&fetch->timer, fetch_options(fetch)->response_timeout);
     return fetch_enter(fetch, FETCH_AWAIT_HEAD);
 }
@@ -27,7 +28,7 @@ enum step upload_begin(struct fetch *fetch) {
 /* A client that was never told to continue is not the one that is late, unless it has begun. */
 static bool awaits_client(const struct fetch *fetch) {
     bool awaits_leave = http_has(fetch->order.request, HTTP_EXPECT) && !fetch->interim_count &&
-                        fetch->uplink->wire.sent <= fetch->head_end;
+                        fetch->connection->wire.sent <= fetch->head_end;
     return fetch->upload.state == RELAY_AWAITS_SENDER && !awaits_leave;
 }
 
@@ -42,7 +43,7 @@ static bool upload_keeps_pace(struct fetch *fetch, uint64_t bytes) {
 bool upload_pump(struct fetch *fetch) {
     const struct upstream_options *options = fetch_options(fetch);
     struct relay *upload = &fetch->upload;
-    uint64_t sent = fetch->uplink->wire.sent;
+    uint64_t sent = fetch->connection->wire.sent;
     if (relay_pump(upload))
         timer_start(&fetch->timer, fetch->response || relay_is_running(upload)
                                        ? options->transfer_timeout
@@ -52,7 +53,7 @@ bool upload_pump(struct fetch *fetch) {
         failure_describe(&fetch->failure, CAUSE_BAD_REQUEST, "its chunked body is malformed");
     else if (upload->state == RELAY_CUT_SHORT)
         failure_describe(&fetch->failure, CAUSE_BAD_REQUEST, "its body broke off");
-    else if (!upload_keeps_pace(fetch, fetch->uplink->wire.sent - sent))
+    else if (!upload_keeps_pace(fetch, fetch->connection->wire.sent - sent))
         failure_describe(&fetch->failure, CAUSE_REQUEST_TIMEOUT,
                          "its body came more slowly than min-upload-rate");
     return !fetch->failure.cause;

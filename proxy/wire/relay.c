@@ -58,11 +58,11 @@ static bool copy(struct relay *relay) {
 }
 
 static bool splice_through(struct relay *relay, struct pipe *pipe) {
-    enum io outcome = pipe_fill(pipe, &relay->from->stream, http_body_plain_bytes(&relay->body));
+    enum io outcome = pipe_fill(pipe, &relay->from->sock, http_body_plain_bytes(&relay->body));
     relay->to->pipe = pipe;
     /* splice stops for good at TCP's urgent mark, which a read steps over. */
-    if (outcome != IO_DONE && outcome != IO_FAILED && sockatmark(relay->from->stream.fd) == 1) {
-        relay->from->stream.readable = true;
+    if (outcome != IO_DONE && outcome != IO_FAILED && sockatmark(relay->from->sock.fd) == 1) {
+        relay->from->sock.readable = true;
         return after_sending(relay, wire_flush(relay->to)) && copy(relay);
     }
     if (outcome == IO_DONE)
@@ -75,10 +75,9 @@ static bool splice_through(struct relay *relay, struct pipe *pipe) {
 }
 
 static bool may_splice(const struct relay *relay) {
-    return http_body_plain_bytes(&relay->body) >= SPLICE_THRESHOLD &&
-           relay->from->stream.readable && !buffer_length(&relay->from->input) &&
-           !relay->to->is_chunking && stream_is_plain(&relay->from->stream) &&
-           stream_is_plain(&relay->to->stream);
+    return http_body_plain_bytes(&relay->body) >= SPLICE_THRESHOLD && relay->from->sock.readable &&
+           !buffer_length(&relay->from->input) && !relay->to->is_chunking &&
+           sock_is_plain(&relay->from->sock) && sock_is_plain(&relay->to->sock);
 }
 
 static bool move(struct relay *relay) {
@@ -100,7 +99,7 @@ bool relay_pump(struct relay *relay) {
     unsigned moves = 0;
     while (move(relay)) {
         if (++moves == MOVES_PER_TURN) {
-            reactor_schedule(to->stream.reactor, to->stream.task);
+            reactor_schedule(to->sock.reactor, to->sock.task);
             break;
         }
     }

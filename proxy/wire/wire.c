@@ -8,7 +8,7 @@
 #define FILE_COPY_SIZE (64 * KIB)
 
 void wire_close(struct wire *wire) {
-    stream_close(&wire->stream);
+    sock_close(&wire->sock);
     buffer_free(&wire->input);
     buffer_free(&wire->output);
     pipe_return(wire->pipe);
@@ -24,14 +24,14 @@ void wire_trim(struct wire *wire) {
 
 void wire_rest(struct wire *wire) {
     wire_trim(wire);
-    stream_expect_silence(&wire->stream);
+    sock_expect_silence(&wire->sock);
 }
 
 static enum io read_scratch(struct wire *wire, size_t limit, struct span *bytes) {
-    struct stream *stream = &wire->stream;
-    bytes->data = stream->reactor->scratch;
-    return stream->transport->read(stream, stream->reactor->scratch,
-                                   MIN(limit, REACTOR_SCRATCH_SIZE), &bytes->length);
+    struct sock *sock = &wire->sock;
+    bytes->data = sock->reactor->scratch;
+    return sock->transport->read(sock, sock->reactor->scratch, MIN(limit, REACTOR_SCRATCH_SIZE),
+                                 &bytes->length);
 }
 
 bool wire_is_quiet(struct wire *wire) {
@@ -106,7 +106,7 @@ enum wire_body wire_read_body(struct wire *wire, struct http_body *body, size_t 
 static enum io note_write(struct wire *wire, enum io outcome, size_t count) {
     wire->sent += count;
     wire->is_backed_up |= outcome == IO_WAIT;
-    wire->stream.readable |= outcome == IO_FAILED; /* no event will say so */
+    wire->sock.readable |= outcome == IO_FAILED; /* no event will say so */
     return outcome == IO_END ? IO_FAILED : outcome;
 }
 
@@ -121,8 +121,8 @@ static enum io write_once(struct wire *wire, struct span bytes, struct span suff
             parts[part_count++] = (struct iovec){(void *)all[i].data, all[i].length};
     size_t count = 0;
     enum io outcome = wire->output.failed ? IO_FAILED
-                                          : wire->stream.transport->write(&wire->stream, parts,
-                                                                          part_count, more, &count);
+                                          : wire->sock.transport->write(&wire->sock, parts,
+                                                                        part_count, more, &count);
     buffer_consume(&wire->output, MIN(count, output.length));
     *taken = count - MIN(count, output.length);
     return note_write(wire, outcome, count);
@@ -137,10 +137,10 @@ static enum io flush_output(struct wire *wire, bool more) {
 
 enum io wire_flush(struct wire *wire) {
     enum io outcome = flush_output(wire, false);
-    if (outcome == IO_DONE && wire->stream.transport->flush)
-        outcome = note_write(wire, wire->stream.transport->flush(&wire->stream), 0);
+    if (outcome == IO_DONE && wire->sock.transport->flush)
+        outcome = note_write(wire, wire->sock.transport->flush(&wire->sock), 0);
     for (size_t count; outcome == IO_DONE && wire->pipe && wire->pipe->length;) {
-        outcome = pipe_drain(wire->pipe, &wire->stream, &count);
+        outcome = pipe_drain(wire->pipe, &wire->sock, &count);
         outcome = note_write(wire, outcome, count);
     }
     if (outcome == IO_DONE) {
@@ -176,12 +176,12 @@ enum io wire_send(struct wire *wire, struct span bytes, size_t *taken) {
 }
 
 enum io wire_send_file(struct wire *wire, int fd, uint64_t offset, uint64_t length, size_t *taken) {
-    struct stream *stream = &wire->stream;
+    struct sock *sock = &wire->sock;
     *taken = 0;
-    if (!stream->writable)
+    if (!sock->writable)
         return IO_WAIT;
-    if (!stream_is_plain(stream)) {
-        char *scratch = stream->reactor->scratch;
+    if (!sock_is_plain(sock)) {
+        char *scratch = sock->reactor->scratch;
         ssize_t count = pread(fd, scratch, MIN(length, FILE_COPY_SIZE), (off_t)offset);
         return count > 0 ? wire_send(wire, (struct span){scratch, (size_t)count}, taken)
                          : IO_FAILED;
@@ -190,8 +190,8 @@ enum io wire_send_file(struct wire *wire, int fd, uint64_t offset, uint64_t leng
     enum io outcome = flush_output(wire, true);
     if (outcome != IO_DONE)
         return outcome;
-    outcome = stream_outcome(sendfile(stream->fd, fd, &(off_t){(off_t)offset}, length),
-                             &stream->writable, taken);
+    outcome = sock_outcome(sendfile(sock->fd, fd, &(off_t){(off_t)offset}, length), &sock->writable,
+                           taken);
     advance_chunk(wire, *taken);
     return note_write(wire, outcome, *taken);
 }

@@ -12,7 +12,7 @@
 #define WIRE_READ_SIZE ((size_t)32000)
 
 struct wire {
-    struct stream stream;
+    struct sock sock;
     struct buffer input;  /* read, and not yet used */
     struct buffer output; /* goes before anything else that is sent; anyone may add to it */
     struct pipe *pipe; /* goes after `output`, and then nothing may be added until it is flushed */

@@ -4,9 +4,9 @@
  * Input: a byte that sizes the pieces, then what the client sends. */
 #include <unistd.h>
 
+#include "proxy/tls/accept.h"
 #include "proxy/tls/authority.h"
 #include "proxy/tls/ca_folder.h"
-#include "proxy/tls/hello.h"
 #include "tests/fuzz/fuzz.h"
 
 static struct reactor reactor;
@@ -23,48 +23,48 @@ static void start(void) {
     REQUIRE(mkdtemp(folder) && ca_folder_provide(folder, &text));
     authority = tls_authority_new(folder, &text);
     REQUIRE(authority && reactor_init(&reactor));
-    tls_hello_prepare(authority);
+    tls_accept_prepare(authority);
     fuzz_remove_folder(folder);
     atexit(stop);
 }
 
-static void require_nothing_lost(struct tls_hello *hello, struct span sent) {
+static void require_nothing_lost(struct tls_accept *handshake, struct span sent) {
     struct buffer input = {0};
-    tls_hello_withdraw(hello, &input);
+    tls_accept_withdraw(handshake, &input);
     char room[4 * KIB];
-    for (ssize_t count; (count = read(hello->stream->fd, room, sizeof room)) > 0;)
+    for (ssize_t count; (count = read(handshake->sock->fd, room, sizeof room)) > 0;)
         buffer_add(&input, (struct span){room, (size_t)count});
     REQUIRE(span_equal(buffer_span(&input), sent));
     buffer_free(&input);
 }
 
 /* The first piece came with the CONNECT, and the others come through the socket. */
-static enum tls_hello_news judge(struct span bytes, size_t piece) {
+static enum tls_accept_news judge(struct span bytes, size_t piece) {
     int ends[2];
-    struct stream stream;
+    struct sock sock;
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
-    REQUIRE(stream_open(&stream, &reactor, ends[0], NULL));
-    struct tls_hello hello = {.stream = &stream, .authority = authority, .host = "origin.test"};
+    REQUIRE(sock_open(&sock, &reactor, ends[0], NULL));
+    struct tls_accept handshake = {.sock = &sock, .authority = authority, .host = "origin.test"};
     struct buffer input = {0};
     buffer_add(&input, span_first(bytes, piece));
     size_t sent = buffer_length(&input);
-    REQUIRE(tls_hello_begin(&hello, &input));
+    REQUIRE(tls_accept_begin(&handshake, &input));
 
-    enum tls_hello_news news;
-    while ((news = tls_hello_advance(&hello)) == TLS_HELLO_WAITS && sent < bytes.length) {
+    enum tls_accept_news news;
+    while ((news = tls_accept_advance(&handshake)) == TLS_ACCEPT_WAITS && sent < bytes.length) {
         struct span next = span_first(span_skip(bytes, sent), piece);
         REQUIRE(write(ends[1], next.data, next.length) == (ssize_t)next.length);
         sent += next.length;
-        stream.readable = true;
+        sock.readable = true;
     }
-    REQUIRE(news != TLS_HELLO_DONE && (news == TLS_HELLO_SILENT) == !bytes.length);
-    if (news == TLS_HELLO_NEEDS_LEAF)
+    REQUIRE(news != TLS_ACCEPT_DONE && (news == TLS_ACCEPT_SILENT) == !bytes.length);
+    if (news == TLS_ACCEPT_NEEDS_LEAF)
         REQUIRE(bytes.data[0] == SSL3_RT_HANDSHAKE || bytes.data[0] & 0x80);
-    if (news == TLS_HELLO_FOREIGN || news == TLS_HELLO_WAITS || news == TLS_HELLO_SILENT) {
-        require_nothing_lost(&hello, span_first(bytes, sent));
+    if (news == TLS_ACCEPT_FOREIGN || news == TLS_ACCEPT_WAITS || news == TLS_ACCEPT_SILENT) {
+        require_nothing_lost(&handshake, span_first(bytes, sent));
         REQUIRE(read(ends[1], &(char){0}, 1) < 0);
     }
-    stream_close(&stream);
+    sock_close(&sock);
     close(ends[1]);
     return news;
 }
@@ -73,7 +73,7 @@ FUZZ_TARGET(input) {
     if (!authority)
         start();
     size_t piece = 1 + fuzz_take_byte(&input) + input.length / 32;
-    enum tls_hello_news whole = judge(input, SIZE_MAX), split = judge(input, piece);
+    enum tls_accept_news whole = judge(input, SIZE_MAX), split = judge(input, piece);
     /* A first byte that is no handshake's is judged at once, before OpenSSL has seen enough. */
-    REQUIRE(whole == split || (input.data[0] != SSL3_RT_HANDSHAKE && split == TLS_HELLO_FOREIGN));
+    REQUIRE(whole == split || (input.data[0] != SSL3_RT_HANDSHAKE && split == TLS_ACCEPT_FOREIGN));
 }

@@ -56,19 +56,21 @@ static struct http_head *store_head(const struct arrival *arrival) {
 }
 
 /* Time never makes a response fit again, and nothing stale is used unless someone allowed it. */
-static void require_only_ages(const struct demand *demand, const struct entry *entry) {
+static void require_only_ages(const struct cache_request *cache_request,
+                              const struct entry *entry) {
     for (enum origin_state origin = ORIGIN_UNTRIED; origin <= ORIGIN_UNREACHABLE; origin++) {
         bool was_usable = true;
         for (int64_t wait = 0; wait < 2 * HTTP_LONGEST_DELTA; wait = 7 * wait + SECOND) {
-            enum fitness fitness = demand_weigh(demand, entry, RECEIVED + wait, origin);
+            enum fitness fitness =
+                cache_request_judge(cache_request, entry, RECEIVED + wait, origin);
             bool is_usable = fitness == FIT || fitness == FIT_WHILE_REVALIDATING;
             REQUIRE(was_usable || !is_usable);
             was_usable = is_usable;
             if (is_usable && origin == ORIGIN_UNTRIED)
-                REQUIRE(!says(demand->request, "no-cache"));
+                REQUIRE(!says(cache_request->request, "no-cache"));
             if (is_usable && !entry_is_fresh(entry, RECEIVED + wait)) {
                 REQUIRE(!(entry->flags & ENTRY_NEVER_STALE));
-                REQUIRE(origin != ORIGIN_UNTRIED || demand->directives.max_stale > 0 ||
+                REQUIRE(origin != ORIGIN_UNTRIED || cache_request->directives.max_stale > 0 ||
                         entry->stale_while_revalidate > 0);
             }
         }
@@ -153,18 +155,18 @@ static void try_exchange(const struct http_head *request, const struct http_head
                          const struct http_head *next_request,
                          const struct http_head *next_response) {
     struct url url = {.path = request->target};
-    struct demand demand;
-    demand_init(&demand, request, &url, &policy);
+    struct cache_request cache_request;
+    cache_request_init(&cache_request, request, &url, &policy);
     struct arrival arrival = {response, RECEIVED - SECOND, RECEIVED, FUZZ_WALL, false};
-    struct entry entry = {.flags = admission_body_flags(&demand, response)};
-    if (demand.bypass || admission_judge(&demand, &arrival, &entry))
+    struct entry entry = {.flags = admission_body_flags(&cache_request, response)};
+    if (cache_request.bypass || admission_judge(&cache_request, &arrival, &entry))
         return;
     require_shareable(request, response, &entry);
     struct http_head *stored = store_head(&arrival);
     REQUIRE(stored->status == entry.status);
 
-    demand_init(&demand, next_request, &url, &policy);
-    require_only_ages(&demand, &entry);
+    cache_request_init(&cache_request, next_request, &url, &policy);
+    require_only_ages(&cache_request, &entry);
     try_conditions(next_request, stored);
     try_vary(response, request, next_request);
     try_update(stored, next_response);

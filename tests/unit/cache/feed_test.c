@@ -232,7 +232,7 @@ TEST(a_slow_disk_holds_a_fill_up_for_five_seconds) {
     drop(fill);
 }
 
-TEST(a_claim_fails_if_a_fill_or_a_purge_has_passed_since_the_survey) {
+TEST(a_cache_fetch_fails_if_a_fill_or_a_purge_has_passed_since_the_survey) {
     size_t unused = 0;
     struct survey before_fill = registry_survey(registry, &key, count_fill, &unused);
     drop(streaming_fill());
@@ -301,7 +301,7 @@ int main(void) {
         FEED_TEST(a_window_that_was_emptied_in_mid_buffer_can_carry_the_rest_alone),
         FEED_TEST(a_fill_is_not_worth_joining_after_a_minute_of_silence),
         FEED_TEST(a_slow_disk_holds_a_fill_up_for_five_seconds),
-        FEED_TEST(a_claim_fails_if_a_fill_or_a_purge_has_passed_since_the_survey),
+        FEED_TEST(a_cache_fetch_fails_if_a_fill_or_a_purge_has_passed_since_the_survey),
         FEED_TEST(a_removal_is_a_ban_until_its_commit_and_is_never_dropped),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,4 @@
-/* The reactor, and what reaches it: tasks, timers, letters and finished jobs. */
+/* The reactor, and what reaches it: tasks, timers, messages and finished jobs. */
 #include <semaphore.h>
 
 #include "core/clock.h"
@@ -92,54 +92,54 @@ TEST(a_timer_keeps_to_its_latest_deadline) {
 }
 
 #define SENDERS 4
-#define LETTERS_EACH 2000
+#define MESSAGES_EACH 2000
 
-struct numbered_letter {
-    struct letter letter;
+struct numbered_message {
+    struct message message;
     int sender, number;
 };
 
-static struct numbered_letter letters[SENDERS][LETTERS_EACH];
+static struct numbered_message messages[SENDERS][MESSAGES_EACH];
 static int next_number[SENDERS], opened;
 
-static void open_in_order(struct letter *letter) {
-    const struct numbered_letter *numbered = OWNER_OF(letter, struct numbered_letter, letter);
+static void open_in_order(struct message *message) {
+    const struct numbered_message *numbered = OWNER_OF(message, struct numbered_message, message);
     assert_int_equal(numbered->number, next_number[numbered->sender]++);
-    if (++opened == SENDERS * LETTERS_EACH)
+    if (++opened == SENDERS * MESSAGES_EACH)
         reactor_stop(&reactor);
 }
 
-static void *send_letters(void *argument) {
+static void *send_messages(void *argument) {
     int sender = *(const int *)argument;
-    for (int i = 0; i < LETTERS_EACH; i++) {
-        letters[sender][i] = (struct numbered_letter){{.open = open_in_order}, sender, i};
-        reactor_post(&reactor, &letters[sender][i].letter);
+    for (int i = 0; i < MESSAGES_EACH; i++) {
+        messages[sender][i] = (struct numbered_message){{.open = open_in_order}, sender, i};
+        reactor_post(&reactor, &messages[sender][i].message);
     }
     return NULL;
 }
 
-TEST(letters_from_many_threads_all_arrive_in_order) {
+TEST(messages_from_many_threads_all_arrive_in_order) {
     static int senders[SENDERS] = {0, 1, 2, 3};
     pthread_t threads[SENDERS];
     for (int i = 0; i < SENDERS; i++)
-        assert_true(thread_start(&threads[i], "sender", send_letters, &senders[i]));
+        assert_true(thread_start(&threads[i], "sender", send_messages, &senders[i]));
     reactor_run(&reactor);
     for (int i = 0; i < SENDERS; i++) {
         pthread_join(threads[i], NULL);
-        assert_int_equal(next_number[i], LETTERS_EACH);
+        assert_int_equal(next_number[i], MESSAGES_EACH);
     }
 }
 
-static struct letter withdrawn;
+static struct message withdrawn;
 
-static void withdraw_the_other(struct letter *letter) {
-    (void)letter;
+static void withdraw_the_other(struct message *message) {
+    (void)message;
     opened++;
     reactor_withdraw(&reactor, &withdrawn);
 }
 
-TEST(a_letter_waits_once_and_may_be_withdrawn_by_another) {
-    struct letter repeated = withdrawn = (struct letter){.open = withdraw_the_other};
+TEST(a_message_waits_once_and_may_be_withdrawn_by_another) {
+    struct message repeated = withdrawn = (struct message){.open = withdraw_the_other};
     opened = 0;
     reactor_post(&reactor, &repeated);
     reactor_post(&reactor, &withdrawn);
@@ -198,8 +198,8 @@ int main(void) {
         WITH_REACTOR(a_task_that_yields_starves_no_timer),
         WITH_REACTOR(a_deferred_task_runs_last_in_the_same_pass),
         WITH_REACTOR(a_timer_keeps_to_its_latest_deadline),
-        WITH_REACTOR(letters_from_many_threads_all_arrive_in_order),
-        WITH_REACTOR(a_letter_waits_once_and_may_be_withdrawn_by_another),
+        WITH_REACTOR(messages_from_many_threads_all_arrive_in_order),
+        WITH_REACTOR(a_message_waits_once_and_may_be_withdrawn_by_another),
         WITH_REACTOR(workers_bound_their_queue_and_report_on_the_reactor),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

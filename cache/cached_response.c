@@ -1,0 +1,97 @@
+#include "cache/cached_response.h"
+
+#include <stdlib.h>
+
+static void copy_out_of_map(struct store_borrower *borrower) {
+    struct cached_response *cached = OWNER_OF(borrower, struct cached_response, borrower);
+    cached->copy = entry_copy(&cached->entry, cached->small_body);
+    cached->is_lost = !cached->copy;
+    cached->entry = cached->copy ? cached->copy->entry : (struct entry){0};
+    cached->small_body = cached->copy ? cached->copy->body : SPAN("");
+    cached->is_in_map = false;
+}
+
+void cached_response_open_stored(struct cached_response *cached, const struct entry *entry,
+                                 struct span small_body) {
+    cached->entry = *entry;
+    cached->small_body = small_body;
+    cached->is_in_map = true;
+    cached->borrower.copy_out = copy_out_of_map;
+    store_borrow(cached->handle->reader, &cached->borrower);
+}
+
+void cached_response_open_fill(struct cached_response *cached, const struct fill_state *state) {
+    cached->entry = state->entry;
+    cached->small_body = state->small_body;
+    cached->is_in_fill = !state->refreshed;
+    cached->is_growing = state->phase != FILL_COMPLETE;
+}
+
+void cached_response_close(struct cached_response *cached) {
+    if (cached->is_in_map)
+        store_cancel_borrow(cached->handle->reader);
+    if (cached->cursor.file)
+        body_close(&cached->cursor);
+    fill_leave(&cached->reader);
+    if (cached->copy) { /* most hits have none, and are spared the call */
+        free(cached->copy);
+        cached->copy = NULL;
+    }
+    cached->is_in_map = cached->is_in_fill = cached->is_growing = cached->is_lost = false;
+}
+
+static struct piece read_file(struct cached_response *cached, uint64_t offset, uint64_t end) {
+    struct piece piece = {.kind = PIECE_FILE};
+    enum body_state state = body_locate(&cached->cursor, offset, &piece.fd, &piece.length);
+    if (state != BODY_READY)
+        return (struct piece){.kind = state == BODY_WAIT ? PIECE_WAIT : PIECE_LOST};
+    piece.length = MIN(piece.length, end - offset);
+    return piece;
+}
+
+static struct piece read_fill(struct cached_response *cached, uint64_t offset) {
+    struct span bytes = {0};
+    uint64_t spooled;
+    switch (fill_read(&cached->reader, offset, &bytes, &spooled)) {
+    case FILL_IN_MEMORY:
+        return (struct piece){.kind = PIECE_BYTES, .bytes = bytes.data, .length = bytes.length};
+    case FILL_IN_SPOOL:
+        if (cached->cursor.file ||
+            body_open_spool(&cached->cursor, store_body_reader(cached->handle->reader),
+                            cached->reader.fill->spool, cached->wake))
+            return read_file(cached, offset, spooled);
+        break;
+    case FILL_NOT_YET:
+        return (struct piece){.kind = PIECE_WAIT};
+    case FILL_AT_END:
+        return (struct piece){.kind = PIECE_END};
+    case FILL_NEVER:
+        break;
+    }
+    return (struct piece){.kind = PIECE_LOST};
+}
+
+struct piece cached_response_read(struct cached_response *cached, uint64_t offset) {
+    if (cached->is_lost)
+        return (struct piece){.kind = PIECE_LOST};
+    if (cached->is_in_fill)
+        return read_fill(cached, offset);
+    if (offset >= cached->entry.length)
+        return (struct piece){.kind = PIECE_END};
+    if (!entry_body_is_file(&cached->entry)) {
+        struct span rest = span_skip(cached->small_body, offset);
+        return (struct piece){.kind = PIECE_BYTES, .bytes = rest.data, .length = rest.length};
+    }
+    if (!cached->cursor.file &&
+        !body_open(&cached->cursor, store_body_reader(cached->handle->reader), &cached->entry,
+                   cached->wake))
+        return (struct piece){.kind = PIECE_LOST};
+    return read_file(cached, offset, cached->entry.length);
+}
+
+bool cached_response_lacks_close_notify(const struct cached_response *cached, uint64_t offset) {
+    if (!cached->is_in_fill)
+        return false;
+    struct fill_state state = fill_inspect(cached->reader.fill);
+    return state.lacks_close_notify && offset == state.received;
+}

@@ -1,0 +1,57 @@
+/* A cached response as one request reads it, wherever it is: in the map, in a file or in a fill.
+ * For the request's reactor.
+ *
+ * An open cached response may be kept across any wait. An entry in the map is copied when the store
+ * needs its pages back, so read `entry` and `small_body` afresh after a wait or another lookup. */
+#ifndef CACHE_CACHED_RESPONSE_H
+#define CACHE_CACHED_RESPONSE_H
+
+#include "cache/cache.h"
+#include "cache/store/body_reader.h"
+
+/* It lives in the request's memory. A zeroed one, given the first two fields, is closed. */
+struct cached_response {
+    struct cache_handle *handle;
+    struct task *wake;
+
+    struct entry entry; /* from a fill, its length may be HTTP_UNKNOWN_LENGTH */
+    struct span small_body;
+    bool is_in_map;  /* the two above point into LMDB's map */
+    bool is_in_fill; /* the body is read through `reader` */
+    bool is_growing; /* and then only forwards */
+    bool is_lost;    /* there was no memory for the copy */
+    struct store_borrower borrower;
+    struct entry_copy *copy;
+    struct fill_reader reader;
+    struct body_cursor cursor;
+};
+
+/* Takes what store_find has just found. */
+void cached_response_open_stored(struct cached_response *cached, const struct entry *entry,
+                                 struct span small_body);
+/* Takes the response of the fill that cached response->reader has joined. */
+void cached_response_open_fill(struct cached_response *cached, const struct fill_state *state);
+void cached_response_close(struct cached_response *cached);
+
+enum piece_kind {
+    PIECE_BYTES,
+    PIECE_FILE,
+    PIECE_WAIT, /* `wake` will be scheduled */
+    PIECE_END,
+    PIECE_LOST, /* the rest of the body cannot be had */
+};
+
+/* Valid until the next call on the cached response, the next lookup, or the return to the loop. */
+struct piece {
+    enum piece_kind kind;
+    const char *bytes;
+    int fd; /* the piece is at the same offset in the file as in the body */
+    uint64_t length;
+};
+
+struct piece cached_response_read(struct cached_response *cached, uint64_t offset);
+/* After PIECE_LOST: whether all that the origin sent lies before `offset`, and it then closed
+ * without close_notify. */
+bool cached_response_lacks_close_notify(const struct cached_response *cached, uint64_t offset);
+
+#endif

@@ -1,0 +1,94 @@
+#include "cache/listing.h"
+
+struct walk {
+    struct cache *cache;
+    bool (*visit)(void *context, const struct entry *entry, struct span position);
+    void *context;
+};
+
+static void ignore_fill(void *context, struct fill *fill) {
+    (void)context, (void)fill;
+}
+
+static bool visit_unless_banned(void *context, const struct entry *entry, struct span position) {
+    const struct walk *walk = context;
+    struct store_key key;
+    if (!store_key_make(&key, entry->url) ||
+        entry->serial <
+            registry_survey(walk->cache->registry, &key, ignore_fill, NULL).banned_before)
+        return true;
+    return walk->visit(walk->context, entry, position);
+}
+
+bool listing_walk(struct cache *cache, const struct selector *selector, struct span after,
+                  bool (*visit)(void *context, const struct entry *entry, struct span position),
+                  void *context) {
+    struct walk walk = {cache, visit, context};
+    return store_walk(cache->store, selector, after, visit_unless_banned, &walk);
+}
+
+struct inquiry {
+    struct explanation *explanation;
+    void (*visit)(void *context, const struct entry *entry, bool is_committed);
+    void *context;
+    struct fill *complete[STORE_VARIANT_LIMIT]; /* held; the newest of each variant */
+    struct entry entries[STORE_VARIANT_LIMIT];
+    size_t count;
+};
+
+static size_t place_of(const struct inquiry *inquiry, const struct variant *variant) {
+    size_t place = 0;
+    while (place < inquiry->count && !variant_equal(&inquiry->entries[place].variant, variant))
+        place++;
+    return place;
+}
+
+static void note_fill(void *context, struct fill *fill) {
+    struct inquiry *inquiry = context;
+    struct fill_state state = fill_inspect(fill);
+    inquiry->explanation->is_fetching |=
+        state.phase == FILL_PENDING || state.phase == FILL_STREAMING;
+    size_t place = place_of(inquiry, &state.entry.variant);
+    if (state.refusal || state.phase != FILL_COMPLETE || place == STORE_VARIANT_LIMIT ||
+        inquiry->entries[place].serial > fill->serial)
+        return;
+    inquiry->count += place == inquiry->count;
+    fill_release(inquiry->complete[place]);
+    inquiry->complete[place] = fill_hold(fill);
+    inquiry->entries[place] = state.entry;
+}
+
+static bool note_stored(void *context, const struct entry *entry, struct span position) {
+    (void)position;
+    struct inquiry *inquiry = context;
+    size_t place = place_of(inquiry, &entry->variant);
+    if (place < inquiry->count && inquiry->entries[place].serial > entry->serial)
+        return true;
+    if (place < inquiry->count)
+        inquiry->entries[place].serial = 0; /* shown here instead */
+    inquiry->visit(inquiry->context, entry, true);
+    return true;
+}
+
+bool listing_explain(struct cache *cache, struct span url, struct explanation *explanation,
+                     void (*visit)(void *context, const struct entry *entry, bool is_committed),
+                     void *context) {
+    struct store_key key;
+    if (!store_key_make(&key, url))
+        return false;
+    *explanation = (struct explanation){0};
+    struct inquiry inquiry = {.explanation = explanation, .visit = visit, .context = context};
+    registry_survey(cache->registry, &key, note_fill, &inquiry);
+    explanation->refusal =
+        registry_read_hit_for_pass(cache->registry, key.hash, &explanation->refused_at);
+    if (inquiry.count) /* a later response is stored, and its commit will clear the mark */
+        explanation->refusal = REASON_NONE;
+    bool walked =
+        listing_walk(cache, &(struct selector){SELECT_URL, url}, SPAN(""), note_stored, &inquiry);
+    for (size_t i = 0; i < inquiry.count; i++) {
+        if (inquiry.entries[i].serial)
+            visit(context, &inquiry.entries[i], false);
+        fill_release(inquiry.complete[i]);
+    }
+    return walked;
+}

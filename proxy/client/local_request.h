@@ -1,0 +1,35 @@
+/* A request that Larder answers itself: any on the admin port, and on the proxy port a PURGE or one
+ * that names no origin. The layer above does the answering, through the desk's `serve`. */
+#ifndef PROXY_CLIENT_LOCAL_REQUEST_H
+#define PROXY_CLIENT_LOCAL_REQUEST_H
+
+#include "core/reactor.h"
+#include "core/step.h"
+#include "http/head.h"
+#include "http/url.h"
+
+struct local_request {
+    const struct http_head *request;
+    const struct url *url; /* NULL unless the target is an absolute URL */
+    int socket;            /* only to ask which address the client came to */
+    bool is_on_admin_port;
+    const struct client_options *options;
+    struct task *wake;
+
+    /* The answer. Date, Content-Length and Connection are added to the fields. */
+    int status;
+    const char *content_type;
+    struct buffer fields, body;
+
+    /* For a handler that returns STEP_WAIT. `resume` runs in place of `serve` from then on, and
+     * `finish` when the request ends, however it does. */
+    enum step (*resume)(struct local_request *local);
+    void (*finish)(struct local_request *local);
+    void *state;
+
+    /* For an answer that goes on. Once `body` has been sent, `resume` runs, and again at each wake:
+     * it adds to the emptied `body`, and returns STEP_DONE to end. `options` follows reloads. */
+    bool is_stream;
+};
+
+#endif

@@ -1,0 +1,112 @@
+#include "proxy/server/shard.h"
+
+#include "core/log.h"
+#include "core/thread.h"
+#include "proxy/admin/routes.h"
+#include "proxy/client/reception.h"
+
+/* With the system's servers, a reload is also the way to empty the DNS cache. */
+static bool keeps_dns(const struct dns_options *before, const struct dns_options *after) {
+    if (!after->server_count || before->server_count != after->server_count)
+        return false;
+    for (size_t i = 0; i < after->server_count; i++)
+        if (!address_same_host(&before->servers[i], &after->servers[i]) ||
+            before->servers[i].port != after->servers[i].port)
+            return false;
+    return before->timeout == after->timeout;
+}
+
+static void on_handover(struct message *message) {
+    struct shard *shard = OWNER_OF(message, struct shard, handover.message);
+    struct handover *handover = &shard->handover;
+    const struct snapshot *snapshot = handover->snapshot;
+    const struct settings *settings = snapshot->settings;
+    if (shard->has_old_dns || !keeps_dns(&shard->snapshot->dns, &snapshot->dns))
+        shard->has_old_dns = !dns_resolver_configure(shard->upstream.resolver, &snapshot->dns);
+    expiry_queue_set_delay(&shard->upstream.pool.idle, settings->origin_idle_timeout);
+    access_log_redirect(&shard->desk.log, handover->logger, settings->access_log_format);
+    shard->snapshot = snapshot;
+    reception_reconfigure(&shard->desk, &snapshot->client, handover->config);
+    reactor_post(handover->sender, &handover->receipt);
+}
+
+static void on_stop(struct message *message) {
+    reactor_stop(&OWNER_OF(message, struct shard, stop)->reactor);
+}
+
+static bool shed(struct upstream *upstream) {
+    return reception_shed(&OWNER_OF(upstream, struct shard, upstream)->desk);
+}
+
+static void *run(void *argument) {
+    struct shard *shard = argument;
+    reactor_run(&shard->reactor);
+    return NULL;
+}
+
+static bool open_shard(struct shard *shard, struct snapshot *snapshot,
+                       const struct overview *overview, struct logger *access_logger) {
+    struct reactor *reactor = &shard->reactor;
+    struct upstream *upstream = &shard->upstream;
+    struct desk *desk = &shard->desk;
+    if (!reactor_init(reactor) || !(desk->config = snapshot_ref(snapshot)))
+        return false;
+    shard->snapshot = snapshot;
+    shard->admin = (struct admin){overview, desk};
+    desk->reactor = upstream->reactor = reactor;
+    desk->upstream = upstream;
+    desk->workers = upstream->workers = overview->workers;
+    desk->limits = overview->limits;
+    desk->options = &snapshot->client;
+    desk->serve = routes_serve;
+    desk->serve_context = &shard->admin;
+    reception_open(desk, overview->broadcast);
+    access_log_redirect(&desk->log, access_logger, snapshot->settings->access_log_format);
+    upstream->shed = shed;
+    upstream->cache = &shard->cache;
+    list_init(&upstream->loose_fetches);
+    pipe_pool_init(&upstream->pipes, reactor);
+    shard->is_open = true;
+    return pool_init(&upstream->pool, reactor, snapshot->settings->origin_idle_timeout) &&
+           cache_handle_init(&shard->cache, overview->cache, reactor);
+}
+
+bool shard_start(struct shard *shard, struct snapshot *snapshot, const struct overview *overview,
+                 struct logger *access_logger) {
+    shard->stop.open = on_stop;
+    bool is_ready = open_shard(shard, snapshot, overview, access_logger);
+    if (is_ready && !(shard->upstream.resolver = dns_resolver_new(&shard->reactor, &snapshot->dns)))
+        return false;
+    shard->is_running = is_ready && thread_start(&shard->thread, "reactor", run, shard);
+    if (!shard->is_running)
+        log_error("a thread could not be started: memory or descriptors ran out");
+    return shard->is_running;
+}
+
+void shard_hand_over(struct shard *shard) {
+    shard->handover.message.open = on_handover;
+    reactor_post(&shard->reactor, &shard->handover.message);
+}
+
+void shard_stop(struct shard *shard) {
+    if (shard->is_running) {
+        reactor_post(&shard->reactor, &shard->stop);
+        pthread_join(shard->thread, NULL);
+    }
+    if (!shard->is_open)
+        return;
+    reception_close(&shard->desk);
+
+    pool_free(&shard->upstream.pool);
+    pipe_pool_free(&shard->upstream.pipes);
+    dns_resolver_free(shard->upstream.resolver);
+    reactor_drain(&shard->reactor); /* or the writer might wait for its last read transaction */
+}
+
+void shard_free(struct shard *shard) {
+    if (shard->is_open)
+        reactor_drain(&shard->reactor);
+    cache_handle_free(&shard->cache);
+    if (shard->stop.open)
+        reactor_free(&shard->reactor);
+}
