@@ -50,14 +50,18 @@ include core/sources.am
 include dns/sources.am
 include http/sources.am
 include proxy/access/sources.am
+include proxy/accounting/sources.am
 include proxy/admin/sources.am
 include proxy/cli/sources.am
-include proxy/client/sources.am
+include proxy/framing/sources.am
+include proxy/frontend/sources.am
+include proxy/options/sources.am
+include proxy/request/sources.am
 include proxy/server/sources.am
+include proxy/stream/sources.am
 include proxy/tls/sources.am
 include proxy/tunnel/sources.am
 include proxy/upstream/sources.am
-include proxy/wire/sources.am
 
 # The pages that are built in.
 

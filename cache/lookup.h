@@ -44,11 +44,6 @@ struct lookup {
     bool prefetched, has_failed_reauthorization;
 };
 
-/* After a miss: whether there is a stored response, which would not do as it is. */
-static inline bool lookup_found_copy(const struct lookup *lookup) {
-    return lookup->miss == REASON_STALE || lookup->miss == REASON_REQUEST;
-}
-
 /* For a zeroed lookup whose fields down to `admits` are set. */
 void lookup_begin(struct lookup *lookup, struct cache_handle *handle, struct task *wake);
 void lookup_close(struct lookup *lookup);

@@ -3,6 +3,7 @@
 #ifndef CACHE_REASON_H
 #define CACHE_REASON_H
 
+#include <stdbool.h>
 /* The first four are also RFC 9211's reasons for going forward. */
 #define REASONS(X)                                                                                 \
     X(URI_MISS, "uri-miss", "Nothing was stored for the URL.")                                     \
@@ -48,6 +49,11 @@ enum reason {
 #undef X
         REASON_COUNT
 };
+
+/* Whether a miss found a stored response, which would not do as it was. */
+static inline bool reason_found_copy(enum reason miss) {
+    return miss == REASON_STALE || miss == REASON_REQUEST;
+}
 
 /* Both are empty for REASON_NONE. */
 const char *reason_name(enum reason reason);

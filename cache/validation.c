@@ -146,18 +146,25 @@ static bool is_replaced(const struct http_field *old, const struct http_head *re
 
 struct http_head *validation_merge(const struct http_head *stored,
                                    const struct http_head *response) {
-    uint64_t updated = response->present | HTTP_BIT(HTTP_OTHER_FIELD);
-    updated &= ~BODY_FIELDS;
-    struct buffer text = {0};
-    http_write_status(&text, stored->status, stored->reason);
+    uint64_t updated = (response->present | HTTP_BIT(HTTP_OTHER_FIELD)) & ~BODY_FIELDS;
+    char *text;
+    struct http_head *merged = http_head_new(
+        stored->field_count + response->field_count,
+        stored->reason.length + http_fields_size(stored) + http_fields_size(response), &text);
+    if (!merged)
+        return NULL;
+    merged->status = stored->status;
+    merged->reason = span_place(stored->reason, &text);
     HTTP_EACH_FIELD (field, stored) {
         if (!is_replaced(field, response, updated))
-            http_write_field(&text, field->name, field->value);
+            http_head_add(merged, field, &text);
     }
-    http_write_fields(&text, response, updated);
-    struct http_head *merged = text.failed || buffer_length(&text) > HTTP_HEAD_LIMIT
-                                   ? NULL
-                                   : http_parse_stored(buffer_span(&text));
-    buffer_free(&text);
-    return merged;
+    HTTP_EACH_FIELD (field, response) {
+        if (!field->hop_by_hop && (updated & HTTP_BIT(field->id)))
+            http_head_add(merged, field, &text);
+    }
+    if (merged->reason.length + http_fields_size(merged) <= HTTP_HEAD_LIMIT)
+        return merged;
+    http_head_release(merged);
+    return NULL;
 }

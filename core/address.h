@@ -38,6 +38,11 @@ socklen_t address_to_socket(const struct address *address, struct sockaddr_stora
 
 /* Compares without the ports. */
 bool address_same_host(const struct address *a, const struct address *b);
+/* The bytes that one machine cannot choose: all of an IPv4 address, and the /64 of an IPv6 one. */
+static inline struct span address_host_prefix(const struct address *address) {
+    return (struct span){(const char *)address->bytes, address->family == ADDRESS_V6 ? 8 : 4};
+}
+
 bool address_is_loopback(const struct address *address);
 bool address_is_unspecified(const struct address *address);
 

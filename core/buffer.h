@@ -72,4 +72,14 @@ void buffer_clear(struct buffer *buffer);
 /* Leaves a zeroed buffer. */
 void buffer_free(struct buffer *buffer);
 
+/* Moves its memory, emptied, to the buffer that it returns, unless that is too large to keep idle.
+ */
+static inline struct buffer buffer_recycle(struct buffer *buffer) {
+    struct buffer kept = {.data = buffer->data, .capacity = buffer->capacity};
+    *buffer = (struct buffer){0};
+    if (kept.capacity > 4 * KIB)
+        buffer_free(&kept);
+    return kept;
+}
+
 #endif

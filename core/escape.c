@@ -11,20 +11,50 @@ void escape_html(struct buffer *out, struct span text) {
     }
 }
 
+/* Logs escape these three, so the quick scan looks for them too. */
+static bool is_often_special(uint8_t byte) {
+    return byte <= ' ' || byte > '~' || byte == '"' || byte == '\\';
+}
+
+static bool is_special(char c, struct span also) {
+    bool special = c < ' ' || c > '~';
+    for (size_t i = 0; i < also.length; i++)
+        special |= c == also.data[i];
+    return special;
+}
+
+/* True only if nothing in it needs an escape, and nearly always then. */
+static bool is_clearly_plain(struct span text, struct span also) {
+    for (size_t i = 0; i < also.length; i++)
+        if (!is_often_special((uint8_t)also.data[i]) && span_has(text, also.data[i]))
+            return false;
+    return !span_any(text, is_often_special);
+}
+
 void escape_percent(struct buffer *out, struct span text, struct span also) {
     size_t plain = 0;
-    for (size_t i = 0; i < text.length; i++) {
-        unsigned char c = (unsigned char)text.data[i];
-        bool special = c < ' ' || c > '~';
-        for (size_t j = 0; j < also.length; j++)
-            special |= text.data[i] == also.data[j];
-        if (!special)
+    for (size_t i = is_clearly_plain(text, also) ? text.length : 0; i < text.length; i++) {
+        if (!is_special(text.data[i], also))
             continue;
+        uint8_t byte = (uint8_t)text.data[i];
         buffer_add(out, span_skip(span_first(text, i), plain));
-        buffer_add(out, (struct span){(char[]){'%', hex_digits[c >> 4], hex_digits[c & 15]}, 3});
+        buffer_add(out,
+                   (struct span){(char[]){'%', hex_digits[byte >> 4], hex_digits[byte & 15]}, 3});
         plain = i + 1;
     }
     buffer_add(out, span_skip(text, plain));
+}
+
+void escape_json(struct buffer *out, struct span text) {
+    size_t plain = 0;
+    for (size_t i = is_clearly_plain(text, SPAN("")) ? text.length : 0; i < text.length; i++) {
+        if (text.data[i] != '"' && text.data[i] != '\\')
+            continue;
+        escape_percent(out, span_skip(span_first(text, i), plain), SPAN(""));
+        buffer_add_byte(out, '\\');
+        plain = i;
+    }
+    escape_percent(out, span_skip(text, plain), SPAN(""));
 }
 
 void escape_parameter(struct buffer *out, struct span text) {

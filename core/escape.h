@@ -9,6 +9,9 @@ void escape_html(struct buffer *out, struct span text);
 /* Writes as %XX every byte outside printable ASCII, and those in `also`. */
 void escape_percent(struct buffer *out, struct span text, struct span also);
 
+/* For inside a JSON string. Bytes outside printable ASCII become %XX, since they need not be UTF-8.
+ */
+void escape_json(struct buffer *out, struct span text);
 /* Writes the value of a parameter in a query. */
 void escape_parameter(struct buffer *out, struct span text);
 

@@ -21,6 +21,7 @@ static void expire(struct expiry *expiry) {
 }
 
 void pipe_pool_init(struct pipe_pool *pool, struct reactor *reactor) {
+    pool->reactor = reactor;
     pool->count = pool->stalled_users = 0;
     expiry_queue_init(&pool->spare, reactor, SPARE_TIME, expire);
 }

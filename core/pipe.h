@@ -13,6 +13,7 @@ struct pipe {
 };
 
 struct pipe_pool {
+    struct reactor *reactor;
     struct expiry_queue spare;
     size_t count;
     size_t stalled_users; /* transfers that wait for their receivers, as they count themselves */

@@ -39,10 +39,3 @@ void timer_start(struct timer *timer, int64_t delay) {
     if (!timer->alarm || timer->alarm > timer->deadline)
         set_alarm(timer);
 }
-
-void timer_stop(struct timer *timer) {
-    if (timer->alarm)
-        event_del(&timer->event);
-    timer->deadline = timer->alarm = 0;
-    timer->expired = false;
-}

@@ -4,6 +4,7 @@
 #define CORE_TIMER_H
 
 #include "core/reactor.h"
+#include <event2/event.h>
 
 struct timer {
     struct event event;
@@ -18,10 +19,25 @@ void timer_init(struct timer *timer, struct reactor *reactor, struct task *task)
 /* Sets the deadline `delay` from now, in place of any other. */
 void timer_start(struct timer *timer, int64_t delay);
 /* Due before the timer's memory is freed. */
-void timer_stop(struct timer *timer);
+static inline void timer_stop(struct timer *timer) {
+    if (timer->alarm)
+        event_del(&timer->event);
+    timer->deadline = timer->alarm = 0;
+    timer->expired = false;
+}
 
 static inline bool timer_is_running(const struct timer *timer) {
     return timer->deadline != 0;
+}
+
+/* For a transfer that must wait: allows it `delay` from its last progress. False once that is up.
+ */
+static inline bool timer_await_progress(struct timer *timer, bool has_progressed, int64_t delay) {
+    if (timer->expired && !has_progressed)
+        return false;
+    if (has_progressed || !timer_is_running(timer))
+        timer_start(timer, delay);
+    return true;
 }
 
 #endif

@@ -2,6 +2,50 @@
 
 #include <stdlib.h>
 
+struct http_head *http_head_new(size_t field_limit, size_t text_size, char **text) {
+    size_t size = sizeof(struct http_head) + field_limit * sizeof(struct http_field);
+    struct http_head *head = malloc(size + text_size);
+    if (head) {
+        *head = (struct http_head){.references = 1, .content_length = HTTP_UNKNOWN_LENGTH};
+        *text = (char *)head + size;
+    }
+    return head;
+}
+
+size_t http_fields_size(const struct http_head *head) {
+    size_t size = 0;
+    HTTP_EACH_FIELD (field, head) {
+        size += field->name.length + field->value.length + strlen(": \r\n");
+    }
+    return size;
+}
+
+void http_head_add(struct http_head *head, const struct http_field *field, char **text) {
+    struct http_field *copy = &head->fields[head->field_count++];
+    *copy = *field;
+    copy->name = span_place(field->name, text);
+    copy->value = span_place(field->value, text);
+    head->present |= HTTP_BIT(field->id);
+}
+
+struct http_head *http_head_derive(const struct http_head *request, enum http_method method,
+                                   uint64_t fields) {
+    char *text;
+    struct http_head *head = http_head_new(request->field_count, http_fields_size(request), &text);
+    if (!head)
+        return NULL;
+    head->method = method;
+    head->method_name = method == HTTP_HEAD ? SPAN("HEAD") : SPAN("GET");
+    head->target = SPAN("/");
+    head->is_1_0 = request->is_1_0;
+    fields &= ~(HTTP_BIT(HTTP_HOST) | HTTP_BIT(HTTP_CONTENT_LENGTH));
+    HTTP_EACH_FIELD (field, request) {
+        if (!field->hop_by_hop && (fields & HTTP_BIT(field->id)))
+            http_head_add(head, field, &text);
+    }
+    return head;
+}
+
 struct http_head *http_head_hold(struct http_head *head) {
     head->references++;
     return head;

@@ -48,12 +48,33 @@ struct http_head {
     for (const struct http_field *(field) = (head)->fields;                                        \
          (field) < (head)->fields + (head)->field_count; (field)++)
 
+/* A head with room for `field_limit` fields, and for `text_size` bytes at *text. NULL if memory ran
+ * out. */
+struct http_head *http_head_new(size_t field_limit, size_t text_size, char **text);
+/* The bytes that its fields take when they are written. */
+size_t http_fields_size(const struct http_head *head);
+/* Adds a field to a head that is being built, and copies its name and value to *text. */
+void http_head_add(struct http_head *head, const struct http_field *field, char **text);
+/* A GET or a HEAD, as `method` says, with and those of the request's end-to-end fields that are in
+ * the set. It has no target: its route says where it goes. NULL if memory ran out. */
+struct http_head *http_head_derive(const struct http_head *request, enum http_method method,
+                                   uint64_t fields);
+
 struct http_head *http_head_hold(struct http_head *head);
 /* Accepts NULL. */
 void http_head_release(struct http_head *head);
 
 static inline bool http_has(const struct http_head *head, enum http_field_id id) {
     return head->present & HTTP_BIT(id);
+}
+
+static inline bool http_has_body(const struct http_head *head) {
+    return head->framing != HTTP_NO_BODY;
+}
+
+/* Whether nothing but its sender's leaving marks the end of the body. */
+static inline bool http_end_is_unmarked(const struct http_head *head) {
+    return head->framing == HTTP_UNTIL_CLOSE;
 }
 
 /* The value of the first line with that name, or an empty span. */

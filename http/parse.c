@@ -73,17 +73,6 @@ static size_t repaired_size(const struct http_parse *parse, struct span text) {
     return text.length + parse->lines + 2;
 }
 
-/* Room for `lines` fields, and after them `text_size` bytes at *text. */
-static struct http_head *new_head(size_t lines, size_t text_size, char **text) {
-    size_t size = sizeof(struct http_head) + lines * sizeof(struct http_field);
-    struct http_head *head = malloc(size + text_size);
-    if (head) {
-        *head = (struct http_head){.references = 1, .content_length = HTTP_UNKNOWN_LENGTH};
-        *text = (char *)head + size;
-    }
-    return head;
-}
-
 static enum http_verdict read_version(struct http_parse *parse, struct span text,
                                       struct http_head *head) {
     if (text.length != 8 || !span_starts_with(text, SPAN("HTTP/")) ||
@@ -294,7 +283,7 @@ enum http_verdict http_parse_request(struct http_parse *parse, struct span input
         return early == HTTP_PARSED || early == HTTP_INCOMPLETE ? verdict : early;
     }
     char *room;
-    struct http_head *head = new_head(parse->lines, repaired_size(parse, text), &room);
+    struct http_head *head = http_head_new(parse->lines, repaired_size(parse, text), &room);
     if (!head)
         return refuse(parse, HTTP_NO_MEMORY, "memory ran out");
     return conclude(parse, read_request(parse, text, room, head), head);
@@ -309,7 +298,7 @@ enum http_verdict http_parse_response(struct http_parse *parse, struct span inpu
     if (verdict != HTTP_PARSED)
         return verdict;
     char *room;
-    struct http_head *head = new_head(parse->lines, repaired_size(parse, text), &room);
+    struct http_head *head = http_head_new(parse->lines, repaired_size(parse, text), &room);
     if (!head)
         return refuse(parse, HTTP_NO_MEMORY, "memory ran out");
     verdict = read_status_line(parse, span_place(http_cut_line(&text), &room), head);
@@ -334,7 +323,7 @@ struct http_head *http_parse_stored(struct span text) {
     for (struct span rest = text; rest.length; span_cut(&rest, '\n'))
         lines++;
     char *room;
-    struct http_head *head = new_head(lines, text.length, &room);
+    struct http_head *head = http_head_new(lines, text.length, &room);
     if (!head)
         return NULL;
     text = span_place(text, &room);

@@ -82,6 +82,14 @@ void http_write_fields(struct buffer *out, const struct http_head *head, uint64_
     }
 }
 
+void http_write_request(struct buffer *out, const struct http_head *request, struct span target,
+                        uint64_t set) {
+    buffer_printf(out, "%.*s %.*s HTTP/1.%d\r\n", SPAN_ARGS(request->method_name),
+                  SPAN_ARGS(target), !request->is_1_0);
+    http_write_fields(out, request, set);
+    buffer_add(out, SPAN("\r\n"));
+}
+
 void http_write_via(struct buffer *out, bool arrived_as_1_0, struct span name) {
     buffer_add(out, arrived_as_1_0 ? SPAN("Via: 1.0 ") : SPAN("Via: 1.1 "));
     buffer_add(out, name);

@@ -7,7 +7,7 @@
 #include "conf/host_list.h"
 #include "conf/port_list.h"
 #include "http/url.h"
-#include "proxy/wire/failure.h"
+#include "proxy/stream/failure.h"
 
 struct access_rules {
     const struct address_list *clients, *purge_clients;

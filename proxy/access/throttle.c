@@ -2,12 +2,8 @@
 
 #include "core/hash.h"
 
-#define IPV6_NETWORK_SIZE 8
-
-/* One machine may have a whole /64 to choose its address from. */
 static size_t slot_of(const struct address *client) {
-    size_t size = client->family == ADDRESS_V6 ? IPV6_NETWORK_SIZE : sizeof client->bytes;
-    return hash_bytes((struct span){(const char *)client->bytes, size}) % THROTTLE_SLOT_COUNT;
+    return hash_bytes(address_host_prefix(client)) % THROTTLE_SLOT_COUNT;
 }
 
 bool throttle_holds_back(const struct throttle *throttle, const struct address *client,

@@ -2,27 +2,18 @@
 #ifndef PROXY_ADMIN_ADMIN_H
 #define PROXY_ADMIN_ADMIN_H
 
-#include "proxy/admin/reload_order.h"
-#include "proxy/client/desk.h"
+#include "cache/cache.h"
+#include "proxy/accounting/accounts.h"
+#include "proxy/admin/reload_queue.h"
 
-/* Unchanged while the reactors run. Of other reactors' desks, only the traffic and the
- * counters may be read. */
-struct overview {
-    struct cache *cache;
-    struct workers *workers;
-    struct broadcast *broadcast;
-    struct connection_limits *limits;
-    struct desk **desks;
-    size_t desk_count;
-    int64_t started; /* on the steady clock */
-    struct reloader *reloader;
-    void (*order_reload)(struct reloader *reloader, struct reload_order *order);
-};
-
-/* One reactor's. */
+/* Unchanged while the reactors run. */
 struct admin {
-    const struct overview *overview;
-    struct desk *desk;
+    struct cache *cache;
+    struct broadcast *broadcast;
+    struct reload_queue *reloads;
+    struct accounts **accounts; /* each reactor's, of which only the counters may be read */
+    size_t reactor_count;
+    int64_t started; /* on the steady clock */
 };
 
 #endif

@@ -38,11 +38,11 @@ static void finish(struct local_request *local) {
 
 enum step events_serve(struct admin *admin, struct local_request *local, struct query *query) {
     (void)query;
-    struct reactor *reactor = admin->desk->reactor;
+    struct reactor *reactor = local->reactor;
     struct listening *listening = malloc(sizeof *listening);
     if (!listening)
         return json_answer(local, 503, NULL);
-    listening->broadcast = admin->overview->broadcast;
+    listening->broadcast = admin->broadcast;
     if (!broadcast_subscribe(listening->broadcast, &listening->subscriber, reactor, local->wake)) {
         free(listening);
         return json_refuse(local, 503, "%d clients are listening already, which is the limit",

@@ -7,56 +7,40 @@
 #define GAUGE(key, metric, value, help)                                                            \
     { FIGURE_GAUGE, key, metric, help, value }
 
-static uint64_t sum_traffic(const struct overview *overview, enum traffic_counter which) {
+static uint64_t sum_traffic(const struct admin *admin, enum traffic_counter which) {
     uint64_t sum = 0;
-    for (size_t i = 0; i < overview->desk_count; i++)
-        sum += counter_get(&overview->desks[i]->traffic.counts[which]);
+    for (size_t i = 0; i < admin->reactor_count; i++)
+        sum += counter_get(&admin->accounts[i]->traffic.counts[which]);
     return sum;
 }
 
-static uint64_t sum_connections(const struct overview *overview) {
+static uint64_t sum_connections(const struct admin *admin) {
     uint64_t sum = 0;
-    for (size_t i = 0; i < overview->desk_count; i++)
-        sum += overview->desks[i]->connection_count;
+    for (size_t i = 0; i < admin->reactor_count; i++)
+        sum += admin->accounts[i]->connection_count;
     return sum;
 }
 
-static uint64_t sum_refused_lookups(const struct overview *overview) {
-    uint64_t sum = 0;
-    for (size_t i = 0; i < overview->desk_count; i++)
-        sum += counter_get(&overview->desks[i]->upstream->refused_lookups);
-    return sum;
-}
-
-static uint64_t sum_bytes_from_origins(const struct overview *overview) {
-    uint64_t sum = 0;
-    for (size_t i = 0; i < overview->desk_count; i++)
-        sum += counter_get(&overview->desks[i]->upstream->bytes_from_origins);
-    return sum;
-}
-
-void figures_visit(const struct overview *overview,
+void figures_visit(const struct admin *admin,
                    void (*visit)(void *context, const struct figure *figure), void *context) {
-    struct cache *cache = overview->cache;
+    struct cache *cache = admin->cache;
     struct store_figures store;
     store_figures(cache->store, &store);
-    uint64_t uptime = (uint64_t)((clock_steady() - overview->started) / SECOND);
+    uint64_t uptime = (uint64_t)((clock_steady() - admin->started) / SECOND);
     /* Each is read once, so that the saving agrees with the figures beside it. */
-    uint64_t traffic[TRAFFIC_COUNTER_COUNT], from_origins = sum_bytes_from_origins(overview);
+    uint64_t traffic[TRAFFIC_COUNTER_COUNT];
     for (enum traffic_counter which = 0; which < TRAFFIC_COUNTER_COUNT; which++)
-        traffic[which] = sum_traffic(overview, which);
+        traffic[which] = sum_traffic(admin, which);
     /* clang-format off */
     const struct figure figures[] = {
         GAUGE("uptime", "uptime_seconds", uptime, "Time since the start."),
 #define X(id, name, help) COUNTER(name, traffic[TRAFFIC_##id], help),
         TRAFFIC_COUNTERS(X)
 #undef X
-        COUNTER("bytes_from_origins", from_origins,
-                "Bytes read from origins and parents, with or without a client."),
         {FIGURE_SIGNED, "bytes_saved", "saved_bytes",
          "Bytes sent to clients, less those read from origins and parents. It may be below zero.",
-         traffic[TRAFFIC_BYTES_SENT] - from_origins},
-        GAUGE("connections", "connections", sum_connections(overview),
+         traffic[TRAFFIC_BYTES_SENT] - traffic[TRAFFIC_BYTES_FROM_ORIGINS]},
+        GAUGE("connections", "connections", sum_connections(admin),
               "Open connections on the proxy port."),
         GAUGE("objects", "objects", store.objects, "Objects in the cache, counting each variant."),
         GAUGE("bytes", "object_bytes", store.bytes, "Size of the bodies in the cache."),
@@ -73,11 +57,9 @@ void figures_visit(const struct overview *overview,
               "Memory that the bodies of those responses take."),
         COUNTER("refused_fills", registry_commons(cache->registry)->refused,
                 "Responses not stored because too many, or too many bytes, were on their way."),
-        COUNTER("refused_lookups", sum_refused_lookups(overview),
-                "Requests that failed because too many DNS lookups were under way."),
         GAUGE("waiting", "waiting_requests", cache->waiting,
               "Requests that wait for the head of another's fetch."),
-        GAUGE("event_listeners", "event_listeners", overview->broadcast->subscriber_count,
+        GAUGE("event_listeners", "event_listeners", admin->broadcast->subscriber_count,
               "Clients of /api/events."),
         COUNTER("log_lines_dropped", logger_dropped(),
                 "Lines of the access log and of diagnostics that could not be written."),
@@ -87,31 +69,31 @@ void figures_visit(const struct overview *overview,
         visit(context, &figures[i]);
 }
 
-struct figure figure_of_reactor(const struct desk *desk, size_t which) {
+struct figure figure_of_reactor(const struct accounts *accounts, size_t which) {
     const struct figure figures[] = {
         {FIGURE_COUNTER, "requests", "reactor_requests_total", "Requests that a reactor received.",
-         counter_get(&desk->traffic.counts[TRAFFIC_REQUESTS])},
+         counter_get(&accounts->traffic.counts[TRAFFIC_REQUESTS])},
         {FIGURE_GAUGE, "connections", "reactor_connections",
-         "A reactor's open connections on the proxy port.", desk->connection_count},
+         "A reactor's open connections on the proxy port.", accounts->connection_count},
         {FIGURE_TIME_SPENT, "busy_seconds", "reactor_busy_seconds_total",
          "Time that a reactor spent at work. A rate near 1 means that it is saturated.",
-         counter_get(&desk->reactor->busy_microseconds)},
+         counter_get(&accounts->reactor->busy_microseconds)},
     };
     _Static_assert(COUNT_OF(figures) == REACTOR_FIGURE_COUNT, "set REACTOR_FIGURE_COUNT");
     return figures[which];
 }
 
-uint64_t figure_of_reason(const struct overview *overview, enum reason reason) {
+uint64_t figure_of_reason(const struct admin *admin, enum reason reason) {
     uint64_t sum = 0;
-    for (size_t i = 0; i < overview->desk_count; i++)
-        sum += counter_get(&overview->desks[i]->traffic.reasons[reason]);
+    for (size_t i = 0; i < admin->reactor_count; i++)
+        sum += counter_get(&admin->accounts[i]->traffic.reasons[reason]);
     return sum;
 }
 
-struct latency_figures figures_of_latency(const struct overview *overview, enum outcome outcome) {
+struct latency_figures figures_of_latency(const struct admin *admin, enum outcome outcome) {
     struct latency_figures sum = {0};
-    for (size_t i = 0; i < overview->desk_count; i++) {
-        const struct latency *latency = &overview->desks[i]->traffic.latencies[outcome];
+    for (size_t i = 0; i < admin->reactor_count; i++) {
+        const struct latency *latency = &admin->accounts[i]->traffic.latencies[outcome];
         sum.microseconds += counter_get(&latency->microseconds);
         for (size_t bucket = 0; bucket < LATENCY_BUCKET_COUNT; bucket++)
             sum.buckets[bucket] += counter_get(&latency->buckets[bucket]);

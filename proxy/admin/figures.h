@@ -21,19 +21,19 @@ struct figure {
 };
 
 /* Calls `visit` with each figure of the whole proxy. */
-void figures_visit(const struct overview *overview,
+void figures_visit(const struct admin *admin,
                    void (*visit)(void *context, const struct figure *figure), void *context);
 
 #define REACTOR_FIGURE_COUNT 3
-struct figure figure_of_reactor(const struct desk *desk, size_t which);
+struct figure figure_of_reactor(const struct accounts *accounts, size_t which);
 
-uint64_t figure_of_reason(const struct overview *overview, enum reason reason);
+uint64_t figure_of_reason(const struct admin *admin, enum reason reason);
 
 /* Of the requests that have ended with one outcome. */
 struct latency_figures {
     uint64_t buckets[LATENCY_BUCKET_COUNT], microseconds;
 };
 
-struct latency_figures figures_of_latency(const struct overview *overview, enum outcome outcome);
+struct latency_figures figures_of_latency(const struct admin *admin, enum outcome outcome);
 
 #endif

@@ -26,8 +26,8 @@ bool guard_site(struct local_request *local) {
 }
 
 static bool is_local_address(const struct local_request *local, const struct address *address) {
-    struct address own_end = address_of_socket(local->socket);
-    return address_is_loopback(address) || address_same_host(address, &own_end);
+
+    return address_is_loopback(address) || address_same_host(address, &local->own_address);
 }
 
 /* Any other name may be one that a stranger has pointed at this machine. The port plays no part, so

@@ -3,7 +3,7 @@
 #ifndef PROXY_ADMIN_GUARD_H
 #define PROXY_ADMIN_GUARD_H
 
-#include "proxy/client/desk.h"
+#include "proxy/admin/local_request.h"
 
 /* Whether the request has the token, or where none is set, a Host that is this port's own. */
 bool guard_admits(const struct local_request *local);

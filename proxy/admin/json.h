@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "proxy/client/local_request.h"
+#include "proxy/admin/local_request.h"
 
 /* Bytes from the network as a string. If they are not UTF-8, those beyond ASCII become %XX. */
 json_t *json_from_bytes(struct span bytes);

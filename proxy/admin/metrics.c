@@ -33,19 +33,19 @@ static void write_figure(void *out, const struct figure *figure) {
     write_value(out, figure->kind, figure->value);
 }
 
-static void write_reasons(struct buffer *out, const struct overview *overview) {
+static void write_reasons(struct buffer *out, const struct admin *admin) {
     write_heading(out, "miss_reasons_total", "counter",
                   "Why requests missed, or their responses were not stored.");
     for (enum reason reason = REASON_NONE + 1; reason < REASON_COUNT; reason++) {
         buffer_printf(out, "larder_miss_reasons_total{reason=\"%s\"}", reason_name(reason));
-        write_value(out, FIGURE_COUNTER, figure_of_reason(overview, reason));
+        write_value(out, FIGURE_COUNTER, figure_of_reason(admin, reason));
     }
 }
 
-static void write_reactors(struct buffer *out, const struct overview *overview) {
+static void write_reactors(struct buffer *out, const struct admin *admin) {
     for (size_t which = 0; which < REACTOR_FIGURE_COUNT; which++) {
-        for (size_t i = 0; i < overview->desk_count; i++) {
-            struct figure figure = figure_of_reactor(overview->desks[i], which);
+        for (size_t i = 0; i < admin->reactor_count; i++) {
+            struct figure figure = figure_of_reactor(admin->accounts[i], which);
             if (i == 0)
                 write_figure_heading(out, &figure);
             buffer_printf(out, "larder_%s{reactor=\"%zu\"}", figure.metric, i);
@@ -72,11 +72,11 @@ static void write_histogram(struct buffer *out, const char *outcome,
     write_value(out, FIGURE_COUNTER, count);
 }
 
-static void write_latencies(struct buffer *out, const struct overview *overview) {
+static void write_latencies(struct buffer *out, const struct admin *admin) {
     write_heading(out, DURATION, "histogram",
                   "Time from the first byte of a request to the last of its response.");
     for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
-        struct latency_figures latency = figures_of_latency(overview, outcome);
+        struct latency_figures latency = figures_of_latency(admin, outcome);
         write_histogram(out, outcome_name(outcome), &latency);
     }
 }
@@ -86,10 +86,10 @@ enum step metrics_serve(struct admin *admin, struct local_request *local, struct
     struct buffer *out = &local->body;
     write_heading(out, "build_info", "gauge", "Always 1, with the version as a label.");
     buffer_add_text(out, "larder_build_info{version=\"" PACKAGE_VERSION "\"} 1\n");
-    figures_visit(admin->overview, write_figure, out);
-    write_reasons(out, admin->overview);
-    write_reactors(out, admin->overview);
-    write_latencies(out, admin->overview);
+    figures_visit(admin, write_figure, out);
+    write_reasons(out, admin);
+    write_reactors(out, admin);
+    write_latencies(out, admin);
     local->status = 200;
     local->content_type = "text/plain; version=0.0.4; charset=utf-8";
     return STEP_DONE;

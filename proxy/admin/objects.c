@@ -7,7 +7,7 @@
 #include "core/workers.h"
 #include "http/parse.h"
 #include "proxy/admin/json.h"
-#include "proxy/client/rule_override.h"
+#include "proxy/options/rule_override.h"
 
 #define DEFAULT_LIMIT 100
 #define LARGEST_LIMIT 1000
@@ -15,7 +15,7 @@
 struct search {
     struct job job;
     struct cache *cache;
-    const struct client_options *options;
+    const struct proxy_options *options;
     struct config_ref *config; /* on the options */
     struct query query;
     struct selector selector;
@@ -195,13 +195,13 @@ static enum step start(struct admin *admin, struct local_request *local, struct 
         return json_answer(local, 503, NULL);
     *search = *plan;
     search->job.destroy = destroy;
-    search->cache = admin->overview->cache;
-    search->options = admin->desk->options;
-    search->config = config_ref_hold(admin->desk->config);
+    search->cache = admin->cache;
+    search->options = local->options;
+    search->config = config_ref_hold(local->config);
     search->found = json_array();
     search->query = *query;
     *query = (struct query){0};
-    if (!job_start(&search->job, store_read_pool(search->cache->store), admin->desk->reactor,
+    if (!job_start(&search->job, store_read_pool(search->cache->store), local->reactor,
                    local->wake)) {
         job_drop(&search->job);
         return json_refuse(local, 503, "the disk is too busy");

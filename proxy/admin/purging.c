@@ -25,8 +25,8 @@ static void finish(struct local_request *local) {
 static enum step start(struct admin *admin, struct local_request *local,
                        const struct selector *selector, bool dry_run) {
     struct purge *purge = malloc(sizeof *purge);
-    if (!purge || !purge_start(purge, admin->overview->cache->removals, selector, dry_run,
-                               admin->desk->reactor, local->wake)) {
+    if (!purge || !purge_start(purge, admin->cache->removals, selector, dry_run, local->reactor,
+                               local->wake)) {
         free(purge);
         return json_refuse(local, 503, "too many purges are under way");
     }

@@ -3,7 +3,7 @@
 #define PROXY_ADMIN_QUERY_H
 
 #include "cache/selector.h"
-#include "proxy/client/local_request.h"
+#include "proxy/admin/local_request.h"
 
 /* The first four are the selectors. */
 enum parameter {

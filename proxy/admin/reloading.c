@@ -48,8 +48,8 @@ enum step reloading_serve(struct admin *admin, struct local_request *local, stru
     if (!order)
         return json_answer(local, 503, NULL);
     *order = (struct reload_order){.job.destroy = destroy};
-    job_await(&order->job, admin->desk->reactor, local->wake);
-    admin->overview->order_reload(admin->overview->reloader, order);
+    job_await(&order->job, local->reactor, local->wake);
+    reload_queue_add(admin->reloads, order);
     local->state = order;
     local->resume = resume;
     local->finish = finish;

@@ -28,8 +28,8 @@ struct admin_route {
 
 static enum step serve_health(struct admin *admin, struct local_request *local,
                               struct query *query) {
-    (void)query;
-    if (admin->desk->is_draining)
+    (void)admin, (void)query;
+    if (local->is_draining)
         return json_refuse(local, 503, "Larder is stopping");
     local->status = 200;
     local->content_type = "text/plain";
@@ -97,7 +97,7 @@ static enum step follow(const struct admin_route *route, struct admin *admin,
     return step;
 }
 
-enum step routes_serve(void *context, struct local_request *local) {
+enum step routes_serve(struct admin *admin, struct local_request *local) {
     const struct http_head *request = local->request;
     struct span query = request->target, path = span_cut(&query, '?');
     bool is_purge = request->method == HTTP_PURGE;
@@ -107,9 +107,9 @@ enum step routes_serve(void *context, struct local_request *local) {
     if (local->is_on_admin_port && !guard_caller(local, route && (route->flags & PUBLIC)))
         return STEP_DONE;
     if (is_purge)
-        return purging_by_method(context, local);
+        return purging_by_method(admin, local);
     if (route)
-        return follow(route, context, local, query);
+        return follow(route, admin, local, query);
     if (local->url || request->method == HTTP_CONNECT)
         return json_refuse(local, 400, "this is the admin port, not the proxy port");
     return json_refuse(local, 404, "%s",

@@ -3,8 +3,9 @@
 #define PROXY_ADMIN_ROUTES_H
 
 #include "proxy/admin/admin.h"
+#include "proxy/admin/local_request.h"
 
-/* A desk's `serve`. The context is a struct admin. */
-enum step routes_serve(void *context, struct local_request *local);
+/* STEP_WAIT if the answer is still to come; see struct local_request. */
+enum step routes_serve(struct admin *admin, struct local_request *local);
 
 #endif

@@ -42,8 +42,8 @@ static enum step serve(struct local_request *local, struct span template,
     char text[ADDRESS_TEXT_SIZE];
     struct span host = http_value(local->request, HTTP_HOST);
     if (!host.length) {
-        struct address own_end = address_of_socket(local->socket);
-        host = span_of(address_format_with_port(&own_end, text));
+
+        host = span_of(address_format_with_port(&local->own_address, text));
     }
     struct url_room room;
     struct url own;

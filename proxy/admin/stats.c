@@ -28,23 +28,23 @@ static void set_figure(void *object, const struct figure *figure) {
                                           : json_integer((json_int_t)figure->value));
 }
 
-static void add_reasons(json_t **stats, const struct overview *overview) {
+static void add_reasons(json_t **stats, const struct admin *admin) {
     json_t *counts = json_object(), *explanations = json_object();
     for (enum reason reason = REASON_NONE + 1; reason < REASON_COUNT; reason++) {
         set(&counts, reason_name(reason),
-            json_integer((json_int_t)figure_of_reason(overview, reason)));
+            json_integer((json_int_t)figure_of_reason(admin, reason)));
         set(&explanations, reason_name(reason), json_string(reason_explanation(reason)));
     }
     set(stats, "miss_reasons", counts);
     set(stats, "reason_explanations", explanations);
 }
 
-static json_t *list_reactors(const struct overview *overview) {
+static json_t *list_reactors(const struct admin *admin) {
     json_t *reactors = json_array();
-    for (size_t i = 0; i < overview->desk_count; i++) {
+    for (size_t i = 0; i < admin->reactor_count; i++) {
         json_t *reactor = json_object();
         for (size_t which = 0; which < REACTOR_FIGURE_COUNT; which++) {
-            struct figure figure = figure_of_reactor(overview->desks[i], which);
+            struct figure figure = figure_of_reactor(admin->accounts[i], which);
             set_figure(&reactor, &figure);
         }
         append(&reactors, reactor);
@@ -85,14 +85,14 @@ static json_t *describe_host(const struct host_total *total) {
     return host;
 }
 
-static json_t *list_top_hosts(const struct overview *overview) {
+static json_t *list_top_hosts(const struct admin *admin) {
     struct host_total *totals = malloc(2 * TOP_HOSTS_LIMIT * sizeof *totals);
     if (!totals)
         return NULL;
     size_t count = 0;
-    for (size_t i = 0; i < overview->desk_count; i++) {
+    for (size_t i = 0; i < admin->reactor_count; i++) {
         count = MIN(count, TOP_HOSTS_LIMIT);
-        count += top_hosts_read(&overview->desks[i]->traffic.hosts, totals + count);
+        count += top_hosts_read(&admin->accounts[i]->traffic.hosts, totals + count);
         count = merge_hosts(totals, count);
     }
     json_t *hosts = json_array();
@@ -104,12 +104,11 @@ static json_t *list_top_hosts(const struct overview *overview) {
 
 enum step stats_serve(struct admin *admin, struct local_request *local, struct query *query) {
     (void)query;
-    const struct overview *overview = admin->overview;
     json_t *stats = json_pack("{s:o,s:s}", "name", json_from_bytes(local->options->upstream.name),
                               "version", PACKAGE_VERSION);
-    figures_visit(overview, set_figure, &stats);
-    set(&stats, "reactors", list_reactors(overview));
-    set(&stats, "top_hosts", list_top_hosts(overview));
-    add_reasons(&stats, overview);
+    figures_visit(admin, set_figure, &stats);
+    set(&stats, "reactors", list_reactors(admin));
+    set(&stats, "top_hosts", list_top_hosts(admin));
+    add_reasons(&stats, admin);
     return json_answer(local, 200, stats);
 }

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "core/log.h"
-#include "proxy/client/reception.h"
 
 #define BACKLOG 4096
 #define ACCEPTS_PER_TURN 64
@@ -49,17 +48,17 @@ static const char *explain(int error) {
     return error == EACCES ? "only root may use that port" : strerror(error);
 }
 
-bool acceptor_bind(struct acceptor *acceptor, const struct endpoints *endpoints, bool is_admin) {
+bool acceptor_bind(struct acceptor *acceptor, const struct endpoints *endpoints,
+                   enum listener_kind kind) {
     for (size_t i = 0; i < endpoints->count; i++) {
         const struct address *address = &endpoints->items[i];
         struct listener *listener = &acceptor->listeners[acceptor->count++];
-        *listener =
-            (struct listener){.acceptor = acceptor, .address = *address, .is_admin = is_admin};
+        *listener = (struct listener){.acceptor = acceptor, .address = *address, .kind = kind};
         if (!listen_on(listener, shares_port_with_ipv4(endpoints, address))) {
             char text[ADDRESS_TEXT_SIZE];
             const char *why = explain(errno);
             log_error("cannot listen on %s (%s): %s", address_format_with_port(address, text),
-                      is_admin ? "admin-listen" : "listen", why);
+                      kind == LISTENER_ADMIN ? "admin-listen" : "listen", why);
             return false;
         }
     }
@@ -67,13 +66,15 @@ bool acceptor_bind(struct acceptor *acceptor, const struct endpoints *endpoints,
 }
 
 /* Among equals, they take turns. */
-static struct desk *least_loaded(struct acceptor *acceptor) {
-    struct desk *best = NULL;
+static struct frontend *least_loaded(struct acceptor *acceptor) {
+    struct frontend *best = NULL;
     acceptor->turn++;
-    for (size_t i = 0; i < acceptor->desk_count; i++) {
-        struct desk *desk = acceptor->desks[(acceptor->turn + i) % acceptor->desk_count];
-        if (!best || desk->connection_count < best->connection_count)
-            best = desk;
+    for (size_t i = 0; i < acceptor->frontend_count; i++) {
+        struct frontend *frontend =
+            acceptor->frontends[(acceptor->turn + i) % acceptor->frontend_count];
+        if (!best || frontend->context->accounts->connection_count <
+                         best->context->accounts->connection_count)
+            best = frontend;
     }
     return best;
 }
@@ -95,8 +96,8 @@ static void pause_for_resources(struct listener *listener, int error) {
         acceptor->warned_at = now;
         log_warning("new connections must wait: %s", strerror(error));
     }
-    for (size_t i = 0; i < acceptor->desk_count; i++)
-        reception_ask_to_shed(acceptor->desks[i]);
+    for (size_t i = 0; i < acceptor->frontend_count; i++)
+        frontend_ask_to_shed(acceptor->frontends[i]);
     event_del(&listener->event);
     timer_start(&acceptor->pause, PAUSE);
 }
@@ -119,7 +120,7 @@ static bool accept_one(struct listener *listener) {
     if (fd < 0)
         return false;
     struct address client = address_from_socket((struct sockaddr *)&name);
-    reception_send(least_loaded(listener->acceptor), fd, &client, listener->is_admin);
+    frontend_send(least_loaded(listener->acceptor), fd, &client, listener->kind);
     return true;
 }
 
@@ -135,7 +136,8 @@ static void accept_some(struct listener *listener, unsigned limit) {
     int error = errno;
     if (error != EMFILE && error != ENFILE && error != ENOBUFS && error != ENOMEM)
         return;
-    if (!(listener->is_admin && give_up_spare(listener->acceptor) && accept_one(listener)))
+    if (!(listener->kind == LISTENER_ADMIN && give_up_spare(listener->acceptor) &&
+          accept_one(listener)))
         pause_for_resources(listener, error);
 }
 
@@ -162,13 +164,13 @@ static void on_start(struct message *message) {
 static void on_drain(struct message *message) {
     struct acceptor *acceptor = OWNER_OF(message, struct acceptor, drain);
     for (size_t i = 0; i < acceptor->count; i++) {
-        if (!acceptor->listeners[i].is_admin) {
+        if (acceptor->listeners[i].kind != LISTENER_ADMIN) {
             accept_some(&acceptor->listeners[i], BACKLOG);
             close_listener(&acceptor->listeners[i]);
         }
     }
-    for (size_t i = 0; i < acceptor->desk_count; i++)
-        reception_ask_to_drain(acceptor->desks[i]);
+    for (size_t i = 0; i < acceptor->frontend_count; i++)
+        frontend_ask_to_drain(acceptor->frontends[i]);
     acceptor->has_drained = true;
 }
 
@@ -182,12 +184,12 @@ static void on_close(struct message *message) {
     task_cancel(&acceptor->resume);
 }
 
-void acceptor_start(struct acceptor *acceptor, struct reactor *main_reactor, struct desk **desks,
-                    size_t desk_count) {
+void acceptor_start(struct acceptor *acceptor, struct reactor *main_reactor,
+                    struct frontend **frontends, size_t frontend_count) {
     struct reactor *reactor = acceptor->reactor =
-        desk_count == 1 ? desks[0]->reactor : main_reactor;
-    acceptor->desks = desks;
-    acceptor->desk_count = desk_count;
+        frontend_count == 1 ? frontends[0]->context->reactor : main_reactor;
+    acceptor->frontends = frontends;
+    acceptor->frontend_count = frontend_count;
     acceptor->resume.run = resume;
     timer_init(&acceptor->pause, reactor, &acceptor->resume);
     for (size_t i = 0; i < acceptor->count; i++) {
@@ -195,7 +197,7 @@ void acceptor_start(struct acceptor *acceptor, struct reactor *main_reactor, str
         char text[ADDRESS_TEXT_SIZE];
         event_assign(&listener->event, reactor->base, listener->fd, EV_READ | EV_PERSIST,
                      on_connection, listener);
-        log_info("%slistening on %s", listener->is_admin ? "admin " : "",
+        log_info("%slistening on %s", listener->kind == LISTENER_ADMIN ? "admin " : "",
                  address_format_with_port(&listener->address, text));
     }
     take_spares(acceptor);
@@ -210,10 +212,10 @@ void acceptor_drain(struct acceptor *acceptor) {
 
 void acceptor_close(struct acceptor *acceptor) {
     acceptor->close.open = on_close;
-    /* Opened now, it would send sockets to a desk behind the message that stops it. */
+    /* Opened now, it would send sockets to a frontend behind the message that stops it. */
     if (acceptor->reactor)
         mailbox_withdraw(&acceptor->reactor->mailbox, &acceptor->drain);
-    if (acceptor->desk_count == 1)
+    if (acceptor->frontend_count == 1)
         reactor_post(acceptor->reactor, &acceptor->close);
     else
         on_close(&acceptor->close);

@@ -1,12 +1,12 @@
-/* The listening sockets. Each new connection goes to the desk that has the fewest.
+/* The listening sockets. Each new connection goes to the frontend that has the fewest.
  *
  * The functions are for the main thread, which also does the accepting, unless there is only one
- * desk. That one accepts for itself, which spares two threads the waking of each other. */
+ * frontend. That one accepts for itself, which spares two threads the waking of each other. */
 #ifndef PROXY_SERVER_ACCEPTOR_H
 #define PROXY_SERVER_ACCEPTOR_H
 
 #include "conf/endpoints.h"
-#include "proxy/client/desk.h"
+#include "proxy/frontend/frontend.h"
 
 #define ACCEPTOR_SPARE_LIMIT 4
 
@@ -15,7 +15,7 @@ struct listener {
     struct event event;
     struct address address; /* with the port that it got */
     int fd;                 /* -1 once closed */
-    bool is_admin;
+    enum listener_kind kind;
 };
 
 /* A zeroed one has no listeners. */
@@ -24,8 +24,8 @@ struct acceptor {
     size_t count;
 
     struct reactor *reactor;
-    struct desk **desks;
-    size_t desk_count, turn;
+    struct frontend **frontends;
+    size_t frontend_count, turn;
     struct timer pause;
     struct task resume;
     struct message start, drain, close;
@@ -37,14 +37,15 @@ struct acceptor {
 };
 
 /* Logs one plain sentence if it fails. */
-bool acceptor_bind(struct acceptor *acceptor, const struct endpoints *endpoints, bool is_admin);
-/* Begins to accept, and logs where. The desks must outlast the acceptor. */
-void acceptor_start(struct acceptor *acceptor, struct reactor *main_reactor, struct desk **desks,
-                    size_t desk_count);
-/* Soon takes in the connections that are waiting, closes the proxy port, asks the desks to drain
- * and sets `has_drained`. Once only. */
+bool acceptor_bind(struct acceptor *acceptor, const struct endpoints *endpoints,
+                   enum listener_kind kind);
+/* Begins to accept, and logs where. The frontends must outlast the acceptor. */
+void acceptor_start(struct acceptor *acceptor, struct reactor *main_reactor,
+                    struct frontend **frontends, size_t frontend_count);
+/* Soon takes in the connections that are waiting, closes the proxy port, asks the frontends to
+ * drain and sets `has_drained`. Once only. */
 void acceptor_drain(struct acceptor *acceptor);
-/* No socket reaches a desk after a message that is posted from now on. */
+/* No socket reaches a frontend after a message that is posted from now on. */
 void acceptor_close(struct acceptor *acceptor);
 
 #endif

@@ -9,12 +9,6 @@
 
 static void begin_round(struct reloader *reloader);
 
-void reloader_init(struct reloader *reloader, struct reactor *reactor) {
-    reloader->reactor = reloader->job.reactor = reactor;
-    list_init(&reloader->waiting);
-    list_init(&reloader->orders);
-}
-
 static size_t count_shards(const struct reloader *reloader) {
     return reloader->snapshot->settings->threads;
 }
@@ -207,9 +201,7 @@ void reloader_reopen_log(struct reloader *reloader) {
     begin_round(reloader);
 }
 
-static void on_order(struct message *message) {
-    struct reload_order *order = OWNER_OF(message, struct reload_order, request);
-    struct reloader *reloader = order->reloader;
+static void take_order(struct reloader *reloader, struct reload_order *order) {
     if (reloader->is_closed || reloader->waiting_count == WAITING_LIMIT) {
         turn_away(order,
                   reloader->is_closed ? "Larder is stopping" : "too many reloads are waiting");
@@ -220,10 +212,18 @@ static void on_order(struct message *message) {
     reloader_reload(reloader);
 }
 
-void reloader_order(struct reloader *reloader, struct reload_order *order) {
-    order->reloader = reloader;
-    order->request.open = on_order;
-    reactor_post(reloader->reactor, &order->request);
+static void take_orders(struct task *task) {
+    struct reloader *reloader = OWNER_OF(task, struct reloader, take_orders);
+    for (struct reload_order *order; (order = reload_queue_take(&reloader->queue));)
+        take_order(reloader, order);
+}
+
+void reloader_init(struct reloader *reloader, struct reactor *reactor) {
+    reloader->reactor = reloader->job.reactor = reactor;
+    reloader->take_orders.run = take_orders;
+    reload_queue_init(&reloader->queue, reactor, &reloader->take_orders);
+    list_init(&reloader->waiting);
+    list_init(&reloader->orders);
 }
 
 void reloader_close(struct reloader *reloader) {

@@ -20,6 +20,11 @@ struct reloader {
     struct snapshot *snapshot;
     struct logger *logger; /* NULL when the access log is off */
 
+    /* An order comes back once every shard has a configuration that was read after it was given, or
+     * once that has failed. */
+    struct reload_queue queue;
+    struct task take_orders;
+
     bool is_busy, is_closed, wants_reload, wants_reopen;
     struct list waiting; /* orders for the next round */
     size_t waiting_count;
@@ -38,9 +43,6 @@ void reloader_init(struct reloader *reloader, struct reactor *reactor);
 
 void reloader_reload(struct reloader *reloader);
 void reloader_reopen_log(struct reloader *reloader);
-/* Any thread. The order comes back once every shard has a configuration that was read after this
- * call, or once that has failed. */
-void reloader_order(struct reloader *reloader, struct reload_order *order);
 
 /* Refuses reloads from now on. The shards must run until it is no longer busy. */
 void reloader_close(struct reloader *reloader);

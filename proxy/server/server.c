@@ -36,7 +36,9 @@ struct server {
     struct cache cache;
     struct broadcast broadcast;
     struct connection_limits limits;
-    struct overview overview;
+    struct admin admin;
+    struct workers *workers;
+    struct frontend **frontends;
     struct shard *shards;
     struct watchdog *watchdog;
 };
@@ -44,8 +46,8 @@ struct server {
 static bool has_clients(const struct server *server) {
     if (!server->acceptor.has_drained)
         return true;
-    for (size_t i = 0; i < server->overview.desk_count; i++)
-        if (server->overview.desks[i]->connection_count)
+    for (size_t i = 0; i < server->admin.reactor_count; i++)
+        if (server->shards[i].accounts.connection_count)
             return true;
     return false;
 }
@@ -127,8 +129,8 @@ static bool open_access_log(struct server *server, const char *path) {
 /* What can fail for a reason that the operator must mend. */
 static bool take_ports_and_files(struct server *server, const struct settings *settings) {
     struct store_options store = {settings->cache_dir, settings->cache_size, settings->threads};
-    return acceptor_bind(&server->acceptor, &settings->listen, false) &&
-           acceptor_bind(&server->acceptor, &settings->admin_listen, true) &&
+    return acceptor_bind(&server->acceptor, &settings->listen, LISTENER_PROXY) &&
+           acceptor_bind(&server->acceptor, &settings->admin_listen, LISTENER_ADMIN) &&
            privileges_drop(settings->user) && cache_open(&server->cache, &store) &&
            open_access_log(server, settings->access_log);
 }
@@ -146,7 +148,7 @@ static bool settle_identity(struct server *server, const struct settings *settin
 }
 
 static bool start_watchdog(struct server *server) {
-    size_t count = server->overview.desk_count;
+    size_t count = server->admin.reactor_count;
     struct reactor **reactors = calloc(count, sizeof(struct reactor *));
     for (size_t i = 0; reactors && i < count; i++)
         reactors[i] = &server->shards[i].reactor;
@@ -158,26 +160,29 @@ static bool start_watchdog(struct server *server) {
 static bool start_shards(struct server *server) {
     size_t count = server->reloader.snapshot->settings->threads,
            size = count * sizeof(struct shard);
-    struct overview *overview = &server->overview;
+    struct admin *admin = &server->admin;
+    *admin = (struct admin){.cache = &server->cache,
+                            .broadcast = &server->broadcast,
+                            .reloads = &server->reloader.queue,
+                            .accounts = calloc(count, sizeof(struct accounts *)),
+                            .started = clock_steady()};
     server->shards = aligned_alloc(_Alignof(struct shard), size);
-    overview->desks = calloc(count, sizeof(struct desk *));
-    overview->workers = workers_start("worker", WORKER_COUNT, WORKER_QUEUE_LIMIT);
-    if (!server->shards || !overview->desks || !overview->workers ||
+    server->frontends = calloc(count, sizeof(struct frontend *));
+    server->workers = workers_start("worker", WORKER_COUNT, WORKER_QUEUE_LIMIT);
+    if (!server->shards || !admin->accounts || !server->frontends || !server->workers ||
         !connection_limits_init(&server->limits))
         return lacks_resources();
     memset(server->shards, 0, size);
-    overview->limits = &server->limits;
-    overview->cache = &server->cache;
     broadcast_init(&server->broadcast);
-    overview->broadcast = &server->broadcast;
-    overview->reloader = &server->reloader;
-    overview->order_reload = reloader_order;
     server->reloader.shards = server->shards;
-    overview->started = clock_steady();
-    for (; overview->desk_count < count; overview->desk_count++)
-        overview->desks[overview->desk_count] = &server->shards[overview->desk_count].desk;
+    admin->reactor_count = count;
+    for (size_t i = 0; i < count; i++) {
+        admin->accounts[i] = &server->shards[i].accounts;
+        server->frontends[i] = &server->shards[i].frontend;
+    }
+    struct shared shared = {admin, server->workers, &server->limits};
     for (size_t i = 0; i < count; i++)
-        if (!shard_start(&server->shards[i], server->reloader.snapshot, overview,
+        if (!shard_start(&server->shards[i], server->reloader.snapshot, &shared,
                          server->reloader.logger))
             return false;
     return start_watchdog(server);
@@ -194,8 +199,8 @@ static bool start(struct server *server, struct settings *settings) {
     log_and_free(&errors);
     if (!server->reloader.snapshot || !start_shards(server))
         return false;
-    acceptor_start(&server->acceptor, &server->reactor, server->overview.desks,
-                   server->overview.desk_count);
+    acceptor_start(&server->acceptor, &server->reactor, server->frontends,
+                   server->admin.reactor_count);
     return true;
 }
 
@@ -204,23 +209,24 @@ static void stop(struct server *server) {
     task_cancel(&server->tick); /* due at once if memory ran out for its timer */
     acceptor_close(&server->acceptor);
     watchdog_stop(server->watchdog);
-    for (size_t i = 0; i < server->overview.desk_count; i++)
+    for (size_t i = 0; i < server->admin.reactor_count; i++)
         shard_stop(&server->shards[i]);
     reactor_drain(&server->reactor); /* turns away the last orders to reload */
     workers_stop(server->identity.loader);
-    workers_stop(server->overview.workers);
+    workers_stop(server->workers);
     cache_stop(&server->cache);
-    for (size_t i = 0; i < server->overview.desk_count; i++)
+    for (size_t i = 0; i < server->admin.reactor_count; i++)
         shard_free(&server->shards[i]);
     cache_close(&server->cache);
-    workers_free(server->overview.workers);
+    workers_free(server->workers);
     logger_stop(server->reloader.logger);
     snapshot_release(server->reloader.snapshot);
     workers_free(server->identity.loader);
     verifier_free(server->identity.verifier);
     buffer_free(&server->identity.name);
     connection_limits_free(&server->limits);
-    free(server->overview.desks);
+    free(server->frontends);
+    free(server->admin.accounts);
     free(server->shards);
 
     timer_stop(&server->timer);

@@ -2,8 +2,8 @@
 
 #include "core/log.h"
 #include "core/thread.h"
-#include "proxy/admin/routes.h"
-#include "proxy/client/reception.h"
+#include "proxy/request/request.h"
+#include "proxy/upstream/fetch.h"
 
 /* With the system's servers, a reload is also the way to empty the DNS cache. */
 static bool keeps_dns(const struct dns_options *before, const struct dns_options *after) {
@@ -24,18 +24,17 @@ static void on_handover(struct message *message) {
     if (shard->has_old_dns || !keeps_dns(&shard->snapshot->dns, &snapshot->dns))
         shard->has_old_dns = !dns_resolver_configure(shard->upstream.resolver, &snapshot->dns);
     expiry_queue_set_delay(&shard->upstream.pool.idle, settings->origin_idle_timeout);
-    access_log_redirect(&shard->desk.log, handover->logger, settings->access_log_format);
+    access_log_redirect(&shard->accounts.log, handover->logger, settings->access_log_format);
     shard->snapshot = snapshot;
-    reception_reconfigure(&shard->desk, &snapshot->client, handover->config);
+    config_ref_release(shard->requests.config);
+    shard->requests.config = handover->config;
+    shard->requests.options = &snapshot->options;
+    frontend_reconfigure(&shard->frontend);
     reactor_post(handover->sender, &handover->receipt);
 }
 
 static void on_stop(struct message *message) {
     reactor_stop(&OWNER_OF(message, struct shard, stop)->reactor);
-}
-
-static bool shed(struct upstream *upstream) {
-    return reception_shed(&OWNER_OF(upstream, struct shard, upstream)->desk);
 }
 
 static void *run(void *argument) {
@@ -44,37 +43,41 @@ static void *run(void *argument) {
     return NULL;
 }
 
-static bool open_shard(struct shard *shard, struct snapshot *snapshot,
-                       const struct overview *overview, struct logger *access_logger) {
+static bool open_shard(struct shard *shard, struct snapshot *snapshot, const struct shared *shared,
+                       struct logger *access_logger) {
     struct reactor *reactor = &shard->reactor;
     struct upstream *upstream = &shard->upstream;
-    struct desk *desk = &shard->desk;
-    if (!reactor_init(reactor) || !(desk->config = snapshot_ref(snapshot)))
+    struct config_ref *config = reactor_init(reactor) ? snapshot_ref(snapshot) : NULL;
+    if (!config)
         return false;
     shard->snapshot = snapshot;
-    shard->admin = (struct admin){overview, desk};
-    desk->reactor = upstream->reactor = reactor;
-    desk->upstream = upstream;
-    desk->workers = upstream->workers = overview->workers;
-    desk->limits = overview->limits;
-    desk->options = &snapshot->client;
-    desk->serve = routes_serve;
-    desk->serve_context = &shard->admin;
-    reception_open(desk, overview->broadcast);
-    access_log_redirect(&desk->log, access_logger, snapshot->settings->access_log_format);
-    upstream->shed = shed;
-    upstream->cache = &shard->cache;
-    list_init(&upstream->loose_fetches);
+    accounts_init(&shard->accounts, reactor, shared->admin->broadcast);
+    access_log_redirect(&shard->accounts.log, access_logger, snapshot->settings->access_log_format);
+    *upstream = (struct upstream){.reactor = reactor,
+                                  .cache = &shard->cache,
+                                  .workers = shared->workers,
+                                  .accounts = &shard->accounts,
+                                  .shed = &shard->frontend.shed};
+    list_init(&upstream->detached_fetches);
     pipe_pool_init(&upstream->pipes, reactor);
+    shard->requests = (struct request_context){.reactor = reactor,
+                                               .upstream = upstream,
+                                               .accounts = &shard->accounts,
+                                               .workers = shared->workers,
+                                               .admin = shared->admin,
+                                               .options = &snapshot->options,
+                                               .config = config};
+    request_context_init(&shard->requests);
+    frontend_open(&shard->frontend, &shard->requests, shared->limits);
     shard->is_open = true;
     return pool_init(&upstream->pool, reactor, snapshot->settings->origin_idle_timeout) &&
-           cache_handle_init(&shard->cache, overview->cache, reactor);
+           cache_handle_init(&shard->cache, shared->admin->cache, reactor);
 }
 
-bool shard_start(struct shard *shard, struct snapshot *snapshot, const struct overview *overview,
+bool shard_start(struct shard *shard, struct snapshot *snapshot, const struct shared *shared,
                  struct logger *access_logger) {
     shard->stop.open = on_stop;
-    bool is_ready = open_shard(shard, snapshot, overview, access_logger);
+    bool is_ready = open_shard(shard, snapshot, shared, access_logger);
     if (is_ready && !(shard->upstream.resolver = dns_resolver_new(&shard->reactor, &snapshot->dns)))
         return false;
     shard->is_running = is_ready && thread_start(&shard->thread, "reactor", run, shard);
@@ -95,8 +98,11 @@ void shard_stop(struct shard *shard) {
     }
     if (!shard->is_open)
         return;
-    reception_close(&shard->desk);
-
+    frontend_close(&shard->frontend);
+    fetch_stop_all(&shard->upstream);
+    request_context_free(&shard->requests);
+    accounts_free(&shard->accounts);
+    buffer_free(&shard->upstream.head_text);
     pool_free(&shard->upstream.pool);
     pipe_pool_free(&shard->upstream.pipes);
     dns_resolver_free(shard->upstream.resolver);

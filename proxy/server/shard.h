@@ -3,6 +3,7 @@
 #define PROXY_SERVER_SHARD_H
 
 #include "proxy/admin/admin.h"
+#include "proxy/frontend/frontend.h"
 #include "proxy/server/snapshot.h"
 
 /* A new configuration on its way to a shard. */
@@ -17,13 +18,21 @@ struct handover {
     void *context;
 };
 
+/* What all shards share. */
+struct shared {
+    struct admin *admin;
+    struct workers *workers;
+    struct connection_limits *limits;
+};
+
 struct shard {
     _Alignas(64) struct reactor reactor; /* no cache line is shared with another shard */
     struct cache_handle cache;
     struct upstream upstream;
-    struct desk desk;
-    struct admin admin;
-    const struct snapshot *snapshot; /* the one that the desk has a reference on */
+    struct accounts accounts;
+    struct request_context requests;
+    struct frontend frontend;
+    const struct snapshot *snapshot; /* the one that new requests get */
     bool has_old_dns;                /* the resolver could not take that one's options */
 
     pthread_t thread;
@@ -34,7 +43,7 @@ struct shard {
 
 /* Sets a zeroed shard up and starts its thread. If that fails, it has logged why, and the last
  * two functions are still due. */
-bool shard_start(struct shard *shard, struct snapshot *snapshot, const struct overview *overview,
+bool shard_start(struct shard *shard, struct snapshot *snapshot, const struct shared *shared,
                  struct logger *access_logger);
 /* Once `handover` is filled in. */
 void shard_hand_over(struct shard *shard);

@@ -4,8 +4,10 @@
 #define PROXY_SERVER_SNAPSHOT_H
 
 #include "conf/settings.h"
+#include "core/config_ref.h"
+#include "dns/resolver.h"
 #include "proxy/access/basic_auth.h"
-#include "proxy/client/desk.h"
+#include "proxy/options/options.h"
 
 /* What is settled at the start, and outlasts every snapshot. */
 struct identity {
@@ -25,7 +27,7 @@ struct snapshot {
     struct access_rules rules;
     struct basic_auth basic_auth;
     struct tls_setup tls;
-    struct client_options client;
+    struct proxy_options options;
     struct dns_options dns;
 };
 

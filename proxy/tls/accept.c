@@ -71,17 +71,17 @@ static int inspect(SSL *ssl, int *alert, void *unused) {
         return SSL_CLIENT_HELLO_ERROR;
     if (session->is_tentative &&
         (!speaks_http(ssl) || names_host_behind_address(ssl, handshake->host))) {
-        handshake->news = TLS_ACCEPT_FOREIGN;
+        handshake->state = TLS_ACCEPT_FOREIGN;
         return SSL_CLIENT_HELLO_RETRY;
     }
     tls_session_commit(session);
     if (!agrees_with(ssl, handshake->host)) {
-        handshake->news = TLS_ACCEPT_MISNAMED;
+        handshake->state = TLS_ACCEPT_MISNAMED;
         *alert = SSL_AD_UNRECOGNIZED_NAME;
         return SSL_CLIENT_HELLO_ERROR;
     }
     if (!handshake->leaf) {
-        handshake->news = TLS_ACCEPT_NEEDS_LEAF;
+        handshake->state = TLS_ACCEPT_NEEDS_LEAF;
         return SSL_CLIENT_HELLO_RETRY;
     }
     return present_leaf(ssl, handshake) ? SSL_CLIENT_HELLO_SUCCESS : SSL_CLIENT_HELLO_ERROR;
@@ -114,18 +114,18 @@ bool tls_accept_begin(struct tls_accept *handshake, struct buffer *input) {
 }
 
 /* OpenSSL wants five bytes before it judges, and a client may send fewer and wait. */
-static enum tls_accept_news judge_unfinished(struct span received, enum io outcome) {
+static enum tls_accept_state judge_unfinished(struct span received, enum io outcome) {
     if (outcome != IO_WAIT || (received.length && received.data[0] != SSL3_RT_HANDSHAKE))
         return TLS_ACCEPT_FOREIGN;
     return received.length ? TLS_ACCEPT_WAITS : TLS_ACCEPT_SILENT;
 }
 
-enum tls_accept_news tls_accept_advance(struct tls_accept *handshake) {
+enum tls_accept_state tls_accept_advance(struct tls_accept *handshake) {
     struct tls_session *session = handshake->sock->session;
-    handshake->news = TLS_ACCEPT_WAITS;
+    handshake->state = TLS_ACCEPT_WAITS;
     enum io outcome = tls_session_shake_hands(session, handshake);
-    if (handshake->news != TLS_ACCEPT_WAITS)
-        return handshake->news;
+    if (handshake->state != TLS_ACCEPT_WAITS)
+        return handshake->state;
     if (session->is_tentative)
         return judge_unfinished(buffer_span(&session->early), outcome);
     if (outcome == IO_WAIT)

@@ -8,11 +8,11 @@
 
 #include "core/buffer.h"
 #include "core/sock.h"
-#include "proxy/wire/failure.h"
+#include "proxy/stream/failure.h"
 
 struct tls_authority;
 
-enum tls_accept_news {
+enum tls_accept_state {
     TLS_ACCEPT_SILENT, /* not a byte has come */
     TLS_ACCEPT_WAITS,
     TLS_ACCEPT_FOREIGN, /* not TLS, not for HTTP/1.1, or for a name behind an address: withdraw */
@@ -27,7 +27,7 @@ struct tls_accept {
     const struct tls_authority *authority;
     const char *host; /* as struct url spells it */
     X509 *leaf;       /* the caller's, which sets it after TLS_ACCEPT_NEEDS_LEAF */
-    enum tls_accept_news news;
+    enum tls_accept_state state;
 };
 
 /* Once for each authority, before any thread uses it. */
@@ -36,7 +36,7 @@ void tls_accept_prepare(const struct tls_authority *authority);
 /* For one with its first three fields set. It takes over `input`, which has been read from the
  * socket. False if memory ran out. */
 bool tls_accept_begin(struct tls_accept *handshake, struct buffer *input);
-enum tls_accept_news tls_accept_advance(struct tls_accept *handshake);
+enum tls_accept_state tls_accept_advance(struct tls_accept *handshake);
 /* Unless a leaf has been asked for: makes the socket plain again, and puts all it has read in
  * `input`. */
 void tls_accept_withdraw(struct tls_accept *handshake, struct buffer *input);

@@ -7,7 +7,7 @@
 #include "core/step.h"
 #include "core/workers.h"
 #include "http/url.h"
-#include "proxy/wire/failure.h"
+#include "proxy/stream/failure.h"
 
 struct tls_trust;
 

@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-#include "proxy/wire/relay.h"
+#include "proxy/stream/relay.h"
+#include "proxy/upstream/dial.h"
 
 /* While Larder stops, a tunnel is idle after this much silence. If its client spoke last, an answer
  * may be on its way. */
@@ -21,6 +22,7 @@ struct tunnel {
     enum tunnel_stage stage;
     struct upstream *upstream;
     struct tunnel_order order;
+    struct route route;
     struct dial *dial;
     struct timer timer;
     struct direction up, down;
@@ -28,30 +30,31 @@ struct tunnel {
 };
 
 static void begin_relaying(struct tunnel *tunnel) {
-    struct wire *client = tunnel->order.client, *origin = &tunnel->order.connection->wire;
-    struct http_body endless = {.framing = HTTP_UNTIL_CLOSE};
-    origin->sock.task = client->sock.task;
-    sock_keep_alive(&client->sock);
-    sock_keep_alive(&origin->sock);
-    tunnel->order.route = (struct route){0};
+    struct downstream *client = tunnel->order.client;
+    struct upstream_stream *origin = tunnel->order.origin;
+    struct pipe_pool *pipes = &tunnel->upstream->pipes;
+    client->ops->open_tunnel(client);
+    origin->ops->open_tunnel(origin);
+    origin->ops->set_task(origin, client->task);
+    relay_begin(&tunnel->up.relay, client->request_body, origin->request_body, pipes, client->task);
+    relay_begin(&tunnel->down.relay, origin->response_body, client->response_body, pipes,
+                client->task);
     tunnel->down.moved_at = reactor_now(tunnel->upstream->reactor);
-    relay_begin(&tunnel->up.relay, client, origin, endless, &tunnel->upstream->pipes);
-    relay_begin(&tunnel->down.relay, origin, client, endless, &tunnel->upstream->pipes);
     timer_start(&tunnel->timer, tunnel->order.idle_timeout);
     tunnel->stage = TUNNEL_RELAY;
 }
 
-static enum tunnel_news dial(struct tunnel *tunnel, struct failure *failure) {
+static enum tunnel_outcome dial(struct tunnel *tunnel, struct failure *failure) {
     if (!tunnel->dial &&
-        !(tunnel->dial = dial_new(tunnel->upstream, &tunnel->order.route, 0, tunnel->timer.task))) {
+        !(tunnel->dial = dial_new(tunnel->upstream, &tunnel->route, 0, tunnel->timer.task))) {
         failure_out_of_memory(failure);
         return TUNNEL_ENDED;
     }
-    if (dial_advance(tunnel->dial, &tunnel->order.connection, failure) == STEP_WAIT)
+    if (dial_advance(tunnel->dial, &tunnel->order.origin, failure) == STEP_WAIT)
         return TUNNEL_WAITS;
     dial_free(tunnel->dial);
     tunnel->dial = NULL;
-    if (!tunnel->order.connection)
+    if (!tunnel->order.origin)
         return TUNNEL_ENDED;
     begin_relaying(tunnel);
     return TUNNEL_OPENED;
@@ -66,19 +69,19 @@ static void pump(struct tunnel *tunnel, struct direction *direction) {
     }
     if (relay_is_running(&direction->relay) || direction->is_shut)
         return;
-    struct wire *to = direction->relay.to;
-    direction->is_shut =
-        wire_flush(to) != IO_WAIT && to->sock.transport->shut_output(&to->sock) != IO_WAIT;
+    struct body_sink *to = direction->relay.to;
+    to->ops->finish(to);
+    direction->is_shut = body_flush(to) != IO_WAIT;
 }
 
 /* A sender that was reset will not be listening either. One that has shut its side is no longer
- * read, so its socket must be asked. */
+ * read, so it must be asked. */
 static bool is_over(const struct direction *one, const struct direction *other) {
     return one->is_shut && (other->is_shut || one->relay.state == RELAY_CUT_SHORT ||
-                            sock_error(&one->relay.from->sock));
+                            one->relay.from->ops->has_lost_sender(one->relay.from));
 }
 
-static enum tunnel_news end_if_idle(struct tunnel *tunnel) {
+static enum tunnel_outcome end_if_idle(struct tunnel *tunnel) {
     const struct direction *up = &tunnel->up, *down = &tunnel->down;
     if (up->relay.state == RELAY_AWAITS_RECEIVER || down->relay.state == RELAY_AWAITS_RECEIVER)
         return TUNNEL_WAITS;
@@ -91,7 +94,7 @@ static enum tunnel_news end_if_idle(struct tunnel *tunnel) {
     return TUNNEL_WAITS;
 }
 
-static enum tunnel_news relay(struct tunnel *tunnel, struct failure *failure) {
+static enum tunnel_outcome relay(struct tunnel *tunnel, struct failure *failure) {
     pump(tunnel, &tunnel->down);
     pump(tunnel, &tunnel->up);
     if (is_over(&tunnel->up, &tunnel->down) || is_over(&tunnel->down, &tunnel->up))
@@ -104,7 +107,7 @@ static enum tunnel_news relay(struct tunnel *tunnel, struct failure *failure) {
     return TUNNEL_ENDED;
 }
 
-enum tunnel_news tunnel_advance(struct tunnel *tunnel, struct failure *failure) {
+enum tunnel_outcome tunnel_advance(struct tunnel *tunnel, struct failure *failure) {
     return tunnel->stage == TUNNEL_DIAL ? dial(tunnel, failure) : relay(tunnel, failure);
 }
 
@@ -113,18 +116,18 @@ void tunnel_drain(struct tunnel *tunnel) {
 }
 
 struct address tunnel_peer(const struct tunnel *tunnel) {
-    return tunnel->order.connection->peer;
+    return tunnel->order.origin->peer;
 }
 
 struct tunnel *tunnel_new(struct upstream *upstream, const struct tunnel_order *order) {
     struct tunnel *tunnel = malloc(sizeof *tunnel);
     if (!tunnel) {
-        origin_connection_close(order->connection);
+        upstream_stream_close(order->origin);
         return NULL;
     }
-    *tunnel = (struct tunnel){.upstream = upstream, .order = *order};
-    timer_init(&tunnel->timer, upstream->reactor, order->client->sock.task);
-    if (order->connection)
+    *tunnel = (struct tunnel){.upstream = upstream, .order = *order, .route = *order->route};
+    timer_init(&tunnel->timer, upstream->reactor, order->client->task);
+    if (order->origin)
         begin_relaying(tunnel);
     return tunnel;
 }
@@ -136,6 +139,6 @@ void tunnel_free(struct tunnel *tunnel) {
     relay_free(&tunnel->up.relay);
     relay_free(&tunnel->down.relay);
     dial_free(tunnel->dial);
-    origin_connection_close(tunnel->order.connection);
+    upstream_stream_close(tunnel->order.origin);
     free(tunnel);
 }

@@ -1,18 +1,18 @@
-/* Bytes both ways between a client and an origin, after CONNECT or a 101: DIAL, RELAY, DONE. Each
- * direction ends by itself, so a half-close is passed on. The client's task drives it. */
+/* Bytes both ways between a client and an origin, after CONNECT or a 101: DIAL, then RELAY. Each
+ * direction ends by itself, so a half-close is passed on. The request's task drives it. */
 #ifndef PROXY_TUNNEL_TUNNEL_H
 #define PROXY_TUNNEL_TUNNEL_H
 
-#include "proxy/upstream/dial.h"
+#include "proxy/stream/downstream.h"
+#include "proxy/upstream/upstream.h"
 
 struct tunnel;
 
 struct tunnel_order {
-    struct route route; /* what it points to must last until the tunnel is open */
-    struct wire *client;
+    const struct route *route; /* what it points to must last until the tunnel is open */
+    struct downstream *client;
     int64_t idle_timeout;
-    struct origin_connection
-        *connection; /* taken over, even on failure; with NULL, the tunnel dials */
+    struct upstream_stream *origin; /* taken over, even on failure; with NULL, the tunnel dials */
 };
 
 /* NULL if memory ran out. */
@@ -20,13 +20,13 @@ struct tunnel *tunnel_new(struct upstream *upstream, const struct tunnel_order *
 /* Accepts NULL. */
 void tunnel_free(struct tunnel *tunnel);
 
-enum tunnel_news {
+enum tunnel_outcome {
     TUNNEL_WAITS,
-    TUNNEL_OPENED, /* it has dialled: add the response to the client's output, and advance again */
+    TUNNEL_OPENED, /* it has dialled: send the client its head, and advance again */
     TUNNEL_ENDED,
 };
 
-enum tunnel_news tunnel_advance(struct tunnel *tunnel, struct failure *failure);
+enum tunnel_outcome tunnel_advance(struct tunnel *tunnel, struct failure *failure);
 /* From its next advance on, it ends as soon as it is idle. */
 void tunnel_drain(struct tunnel *tunnel);
 /* Once it is open. */

@@ -20,7 +20,7 @@ struct dial {
 
     struct happy_eyeballs *race;
     struct origin_connection *connection;
-    struct http_parse parse;
+
     unsigned interim_count;
     struct tls_connect handshake;
     struct failure *failure;
@@ -80,7 +80,7 @@ static enum step secure_if_need_be(struct dial *dial) {
     if (!route->url.secure)
         return enter(dial, DIAL_READY);
     dial->connection->trust = route->options->tls->trust;
-    dial->handshake = (struct tls_connect){.sock = &dial->connection->wire.sock,
+    dial->handshake = (struct tls_connect){.sock = &dial->connection->http1.sock,
                                            .url = &route->url,
                                            .trust = route->options->tls->trust,
                                            .workers = dial->upstream->workers};
@@ -96,19 +96,19 @@ static enum step connect_to_hop(struct dial *dial) {
     dial->race = NULL;
     if (!dial->connection)
         return fail_over(dial, &failure);
-    dial->connection->wire.sock.meter = &dial->upstream->bytes_from_origins;
+
     if (!dial->parent || !route_needs_tunnel(dial->route))
         return secure_if_need_be(dial);
-    if (!route_check_tunnel(dial->route, &dial->connection->peer, dial->failure))
+    if (!route_check_tunnel(dial->route, &dial->connection->stream.peer, dial->failure))
         return STEP_DONE;
-    forward_write_connect(&dial->connection->wire.output, dial->route, dial->parent);
-    dial->parse = (struct http_parse){0};
+    if (!forward_connect(&dial->connection->stream, dial->route, dial->parent,
+                         &dial->upstream->head_text))
+        return fail_for_memory(dial);
     /* The parent may need as long to connect as Larder would. The last one is given time to say so.
      */
     timer_start(&dial->deadline,
                 (next_parent(dial) ? 1 : 2) * dial->route->options->connect_timeout);
-    return dial->connection->wire.output.failed ? fail_for_memory(dial)
-                                                : enter(dial, DIAL_PARENT_CONNECT);
+    return enter(dial, DIAL_PARENT_CONNECT);
 }
 
 static enum cause cause_of_refusal(int status) {
@@ -119,15 +119,14 @@ static enum cause cause_of_refusal(int status) {
     return status >= 500 ? CAUSE_PARENT_FAILED : CAUSE_PARENT_DENIED;
 }
 
-static enum step take_parents_answer(struct dial *dial) {
-    int status = dial->parse.head->status;
-    http_head_release(dial->parse.head);
-    dial->parse = (struct http_parse){0};
+static enum step take_parents_answer(struct dial *dial, struct http_head *answer) {
+    int status = answer->status;
+    http_head_release(answer);
     if (status < 200 && ++dial->interim_count <= INTERIM_LIMIT)
         return STEP_CONTINUE;
     /* In TLS the client speaks first, so bytes that are here already are not the origin's. */
     if (status / 100 == 2 && dial->route->url.secure &&
-        buffer_length(&dial->connection->wire.input))
+        buffer_length(&dial->connection->http1.input))
         failure_describe(dial->failure, CAUSE_TLS_FAILED, "the server spoke first");
     else if (status / 100 == 2)
         return secure_if_need_be(dial);
@@ -138,28 +137,29 @@ static enum step take_parents_answer(struct dial *dial) {
 }
 
 static enum step await_parent(struct dial *dial) {
-    static const struct http_head request = {.method = HTTP_CONNECT};
-    struct wire *wire = &dial->connection->wire;
-    enum http_verdict verdict = HTTP_INCOMPLETE;
-    enum io outcome = wire_flush(wire);
-    if (outcome == IO_DONE)
-        outcome = wire_read_head(wire, &dial->parse, &request, &verdict);
-    if (outcome == IO_WAIT && !dial->deadline.expired)
-        return STEP_WAIT;
-    if (outcome == IO_END || outcome == IO_FAILED)
+    struct upstream_stream *stream = &dial->connection->stream;
+    struct http_head *answer = NULL;
+    struct failure fault = {0};
+    enum io sending = body_flush(stream->request_body);
+    enum head_read outcome = sending == IO_WAIT ? HEAD_AWAITED : HEAD_HUNG_UP;
+    if (sending == IO_DONE)
+        outcome = stream->ops->read_head(stream, &answer, &fault);
+    if (outcome == HEAD_READ)
+        return take_parents_answer(dial, answer);
+    if (outcome == HEAD_HUNG_UP || fault.cause == CAUSE_TRUNCATED)
         return fail_over(dial, &(struct failure){.cause = CAUSE_HUNG_UP});
-    if (outcome == IO_WAIT && next_parent(dial))
-        return fail_over(dial, &(struct failure){.cause = CAUSE_RESPONSE_TIMEOUT});
-    if (verdict == HTTP_PARSED)
-        return take_parents_answer(dial);
-    if (verdict == HTTP_NO_MEMORY)
+    if (fault.cause == CAUSE_OVERLOADED)
         return fail_for_memory(dial);
-    if (outcome == IO_WAIT)
+    if (fault.cause)
+        failure_describe(dial->failure, CAUSE_PARENT_FAILED, "the answer of %s is not valid, as %s",
+                         dial->parent->authority, fault.detail);
+    else if (!dial->deadline.expired)
+        return STEP_WAIT;
+    else if (next_parent(dial))
+        return fail_over(dial, &(struct failure){.cause = CAUSE_RESPONSE_TIMEOUT});
+    else
         failure_describe(dial->failure, CAUSE_CONNECT_TIMEOUT, "the parent %s did not answer",
                          dial->parent->authority);
-    else
-        failure_describe(dial->failure, CAUSE_PARENT_FAILED, "the answer of %s is not valid, as %s",
-                         dial->parent->authority, dial->parse.problem);
     return STEP_DONE;
 }
 
@@ -188,7 +188,7 @@ static const struct {
     [DIAL_READY] = {"connect", ready},
 };
 
-enum step dial_advance(struct dial *dial, struct origin_connection **connection,
+enum step dial_advance(struct dial *dial, struct upstream_stream **stream,
                        struct failure *failure) {
     dial->failure = failure;
     enum step step = STEP_CONTINUE;
@@ -199,7 +199,7 @@ enum step dial_advance(struct dial *dial, struct origin_connection **connection,
         failure_locate(failure, name);
     }
     if (dial->stage == DIAL_READY) {
-        *connection = dial->connection;
+        *stream = &dial->connection->stream;
         dial->connection = NULL;
     }
     return step;

@@ -16,8 +16,7 @@ struct dial *dial_new(struct upstream *upstream, const struct route *route, unsi
 void dial_free(struct dial *dial);
 
 /* Call it at first and whenever `wake` has run. With STEP_DONE there is either a failure or a
- * connection, which is the caller's, and wakes the same task. */
-enum step dial_advance(struct dial *dial, struct origin_connection **connection,
-                       struct failure *failure);
+ * stream, which is the caller's, and wakes the same task. */
+enum step dial_advance(struct dial *dial, struct upstream_stream **stream, struct failure *failure);
 
 #endif

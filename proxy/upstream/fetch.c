@@ -3,34 +3,244 @@
 #include <stdlib.h>
 
 #include "cache/feed.h"
-#include "proxy/upstream/carrier.h"
-#include "proxy/upstream/download.h"
-#include "proxy/upstream/response.h"
-#include "proxy/upstream/upload.h"
+#include "proxy/stream/relay.h"
+#include "proxy/upstream/redirect.h"
+#include "proxy/upstream/roundtrip.h"
+#include "proxy/upstream/upgrade.h"
 
+#define REDIRECT_BODY_LIMIT (16 * KIB)
+#define READS_PER_TURN 8
+#define STALL_CHECK_INTERVAL SECOND
 /* A fetch in the background never had a client to lose, so a short setting is not meant for it. */
 #define LEAST_BACKGROUND_TIME (5 * MINUTE)
 
-static enum reason reason_for_ending(const struct fetch *fetch) {
-    if (!fetch->failure.cause)
-        return REASON_ABANDONED;
-    return fetch->response ? REASON_TRUNCATED : REASON_UNREACHABLE;
+enum fetch_stage { FETCH_AWAIT_HEAD, FETCH_HOLD, FETCH_RELAY, FETCH_FEED, FETCH_DONE };
+
+struct fetch {
+    enum fetch_stage stage;
+    struct fetch_status status;
+    struct upstream *upstream;
+    struct fetch_order order; /* its route follows redirects */
+    struct task task;
+    struct waker waker;
+    struct timer timer;
+    struct roundtrip *roundtrip;
+    struct redirects redirects;
+    struct relay download;
+    int64_t fed_at;
+    bool had_copy, is_complete;
+
+    struct link link; /* the rest is for once it is detached */
+    struct timer unattended_timer;
+    int64_t unattended_since; /* when it was first without a client; 0 if it never was */
+    uint64_t unattended_bytes;
+};
+
+static const struct upstream_options *options_of(const struct fetch *fetch) {
+    return fetch->order.route.options;
 }
 
-/* Lets go of all that others may be waiting for. It may run more than once. */
+static struct body_source *body_of(const struct fetch *fetch) {
+    return roundtrip_stream(fetch->roundtrip)->response_body;
+}
+
+static enum step enter(struct fetch *fetch, enum fetch_stage stage) {
+    fetch->stage = stage;
+    return STEP_CONTINUE;
+}
+
+static enum step fail(struct fetch *fetch, enum cause cause) {
+    failure_set(&fetch->status.failure, cause);
+    return enter(fetch, FETCH_DONE);
+}
+
+static enum step fail_for_memory(struct fetch *fetch) {
+    failure_out_of_memory(&fetch->status.failure);
+    return enter(fetch, FETCH_DONE);
+}
+
+static struct address origin_address(const struct fetch *fetch) {
+    return roundtrip_stream(fetch->roundtrip)->parent_id
+               ? route_evident_address(&fetch->order.route)
+               : fetch->status.peer;
+}
+
+static bool is_acceptable(struct fetch *fetch, const struct http_head *response) {
+    struct failure *failure = &fetch->status.failure;
+    if (response->status == 101 && !upgrade_was_offered(&fetch->order.route, response))
+        failure_describe(failure, CAUSE_BAD_RESPONSE, "it switches to a protocol not asked for");
+    else if (response->status == 407 && roundtrip_stream(fetch->roundtrip)->is_read_by_parent)
+        failure_describe(failure, CAUSE_PARENT_LOGIN, "it answered 407");
+    else if (response->status == 407)
+        failure_describe(failure, CAUSE_BAD_RESPONSE, "it asks for a login to the proxy");
+    return !failure->cause;
+}
+
+static enum step take_response(struct fetch *fetch, struct http_head *response,
+                               const struct address *origin) {
+    struct fetch_status *status = &fetch->status;
+    struct cache_fetch *cache_fetch = fetch->order.cache_fetch;
+    status->response = response;
+    cache_invalidate(fetch->upstream->cache, &fetch->order.route.url, fetch->order.route.request,
+                     response);
+    if (cache_fetch) {
+        status->verdict = cache_fetch_receive(cache_fetch, response, origin,
+                                              roundtrip_stream(fetch->roundtrip)->is_logged_in);
+        status->refusal = cache_fetch->refusal;
+    }
+    fetch->fed_at = reactor_now(fetch->upstream->reactor);
+    fetch->is_complete = status->verdict != CACHE_FETCH_FEED;
+    if (status->verdict == CACHE_FETCH_FEED)
+        return enter(fetch, FETCH_FEED);
+    return enter(fetch, status->verdict == CACHE_FETCH_PASS ? FETCH_HOLD : FETCH_DONE);
+}
+
+/* The route already leads to the target. The connection is kept if the redirect's body is here. */
+static enum step follow_redirect(struct fetch *fetch, const struct address *from) {
+    struct span unused;
+    body_of(fetch)->ops->read(body_of(fetch), REDIRECT_BODY_LIMIT, &unused);
+    if (fetch->order.cache_fetch)
+        cache_fetch_redirect(fetch->order.cache_fetch, from, &fetch->order.route.url);
+    fetch->status.redirected_to = fetch->order.route.url.authority;
+    roundtrip_free(fetch->roundtrip, true);
+    fetch->roundtrip = NULL;
+    return STEP_CONTINUE;
+}
+
+static enum step take_final_head(struct fetch *fetch, struct http_head *head) {
+    struct fetch_order *order = &fetch->order;
+    struct address from = origin_address(fetch);
+    enum redirect_outcome outcome = REDIRECT_FINAL;
+    if (order->follows_redirects)
+        outcome = redirect_take(&fetch->redirects, head, &order->route, &fetch->status.failure);
+    if (outcome == REDIRECT_FINAL && is_acceptable(fetch, head))
+        return take_response(fetch, head, &from);
+    http_head_release(head);
+    return outcome == REDIRECT_FOLLOWED ? follow_redirect(fetch, &from) : enter(fetch, FETCH_DONE);
+}
+
+static bool begin_roundtrip(struct fetch *fetch) {
+    const struct fetch_order *order = &fetch->order;
+    struct roundtrip_order leg = {&order->route, order->cache_fetch, order->upload, order->pin,
+                                  &fetch->task};
+    return (fetch->roundtrip = roundtrip_new(fetch->upstream, &leg));
+}
+
+static enum step await_head(struct fetch *fetch) {
+    struct fetch_status *status = &fetch->status;
+    if (!fetch->roundtrip && !begin_roundtrip(fetch))
+        return fail_for_memory(fetch);
+    struct http_head *head = NULL;
+    enum step step = roundtrip_advance(fetch->roundtrip, &head, &status->failure);
+    if (roundtrip_peer(fetch->roundtrip)->family) {
+        status->peer = *roundtrip_peer(fetch->roundtrip);
+        status->peer_is_parent = route_has_parent(&fetch->order.route);
+    }
+    if (step == STEP_WAIT)
+        return STEP_WAIT;
+    if (!head)
+        return enter(fetch, FETCH_DONE);
+    if (head->status >= 200 || head->status == 101)
+        return take_final_head(fetch, head);
+    status->interim = head;
+    if (!fetch->order.wake)
+        reactor_schedule(fetch->upstream->reactor, &fetch->task);
+    return STEP_WAIT;
+}
+
+static enum step hold(struct fetch *fetch) {
+    return fetch->order.wake ? STEP_WAIT : enter(fetch, FETCH_DONE);
+}
+
+static enum step relay(struct fetch *fetch) {
+    struct failure *failure = &fetch->status.failure;
+    const struct http_head *response = fetch->status.response;
+    bool has_moved = relay_pump(&fetch->download);
+    has_moved |= roundtrip_pump_upload(fetch->roundtrip, failure);
+    /* A client that is refused may well stop sending, and should still hear the rest. */
+    bool is_accepted = response->status < 300;
+    if (failure->cause && is_accepted)
+        return enter(fetch, FETCH_DONE);
+    failure->cause = CAUSE_NONE;
+
+    enum relay_state state = fetch->download.state;
+    /* A body that ends with the connection cannot end while the upload goes on. */
+    bool awaits_upload = is_accepted && response->persistent &&
+                         !fetch->order.route.request->is_1_0 &&
+                         roundtrip_is_uploading(fetch->roundtrip);
+    if ((state == RELAY_DONE ? awaits_upload : relay_is_running(&fetch->download)) &&
+        timer_await_progress(&fetch->timer, has_moved, options_of(fetch)->transfer_timeout))
+        return STEP_WAIT;
+    static const enum cause causes[] = {
+        [RELAY_AWAITS_SENDER] = CAUSE_TRANSFER_TIMEOUT,
+        [RELAY_AWAITS_RECEIVER] = CAUSE_CLIENT_STALLED,
+        [RELAY_CUT_SHORT] = CAUSE_TRUNCATED,
+        [RELAY_MALFORMED] = CAUSE_TRUNCATED,
+        [RELAY_RECEIVER_GONE] = CAUSE_CLIENT_GONE,
+    };
+    return state == RELAY_DONE ? enter(fetch, FETCH_DONE) : fail(fetch, causes[state]);
+}
+
+static enum step wait_until(struct fetch *fetch, int64_t deadline) {
+    timer_start(&fetch->timer, deadline - reactor_now(fetch->upstream->reactor));
+    return STEP_WAIT;
+}
+
+static enum step feed(struct fetch *fetch) {
+    struct cache_fetch *cache_fetch = fetch->order.cache_fetch;
+    struct body_source *body = body_of(fetch);
+    int64_t now = reactor_now(fetch->upstream->reactor);
+    for (unsigned reads = 0; reads < READS_PER_TURN; reads++) {
+        size_t room = feed_room(cache_fetch->fill, now);
+        if (!room) {
+            fetch->fed_at = now;
+            return wait_until(fetch, now + STALL_CHECK_INTERVAL);
+        }
+        struct span content;
+        enum body_read outcome = body->ops->read(body, room, &content);
+        if (outcome == BODY_STARVED) {
+            int64_t late_at = fetch->fed_at + options_of(fetch)->transfer_timeout;
+            return now >= late_at ? fail(fetch, CAUSE_TRANSFER_TIMEOUT)
+                                  : wait_until(fetch, late_at);
+        }
+        if (outcome == BODY_UNCONFIRMED_END)
+            feed_note_bare_close(cache_fetch->fill);
+        if (outcome != BODY_CONTENT)
+            return fail(fetch, CAUSE_TRUNCATED);
+        fetch->fed_at = now;
+        if (!feed_add(cache_fetch->fill, content, body->has_ended,
+                      cache_fetch->policy.max_object_size))
+            return fail_for_memory(fetch);
+        if ((fetch->is_complete = body->has_ended))
+            return enter(fetch, FETCH_DONE);
+        body->ops->rest(body); /* the first of the body came with the head */
+    }
+    reactor_schedule(fetch->upstream->reactor, &fetch->task);
+    return STEP_WAIT;
+}
+
+static enum reason reason_for_ending(const struct fetch *fetch) {
+    if (!fetch->status.failure.cause)
+        return REASON_ABANDONED;
+    return fetch->status.response ? REASON_TRUNCATED : REASON_UNREACHABLE;
+}
+
+/* Lets go of all that others may be waiting for. */
 static enum step conclude(struct fetch *fetch) {
-    if (fetch->was_sent && !fetch->response)
-        cache_invalidate(fetch->upstream->cache, &fetch->order.route.url, fetch->order.request,
-                         NULL);
-    fetch->was_sent = false;
-    if (fetch->connection)
-        carrier_give_back(fetch);
-    dial_free(fetch->dial);
-    fetch->dial = NULL;
+    struct fetch_status *status = &fetch->status;
+    if (status->is_done)
+        return STEP_DONE;
+    status->is_done = true;
+    if (status->peer.family && !status->response) /* the origin may have acted on it */
+        cache_invalidate(fetch->upstream->cache, &fetch->order.route.url,
+                         fetch->order.route.request, NULL);
+    relay_free(&fetch->download);
+    roundtrip_free(fetch->roundtrip, !status->failure.cause && status->response &&
+                                         fetch->download.state == RELAY_DONE);
+    fetch->roundtrip = NULL;
     cache_fetch_free(fetch->order.cache_fetch, reason_for_ending(fetch));
     fetch->order.cache_fetch = NULL;
     timer_stop(&fetch->timer);
-    timer_stop(&fetch->parent_timer);
     return STEP_DONE;
 }
 
@@ -38,58 +248,58 @@ static const struct {
     const char *name;
     enum step (*run)(struct fetch *fetch);
 } stages[] = {
-    [FETCH_DIAL] = {"dial", carrier_find},
-    [FETCH_SEND] = {"send", upload_begin},
-    [FETCH_AWAIT_HEAD] = {"await-head", response_await_head},
-    [FETCH_HOLD] = {"receive", download_hold},
-    [FETCH_RELAY] = {"receive", download_relay},
-    [FETCH_FEED] = {"receive", download_feed},
+    [FETCH_AWAIT_HEAD] = {"await-head", await_head},
+    [FETCH_HOLD] = {"receive", hold},
+    [FETCH_RELAY] = {"receive", relay},
+    [FETCH_FEED] = {"receive", feed},
     [FETCH_DONE] = {"receive", conclude},
 };
 
 void fetch_advance(struct fetch *fetch) {
-    http_head_release(fetch->interim);
-    fetch->interim = NULL;
+    http_head_release(fetch->status.interim);
+    fetch->status.interim = NULL;
     for (enum step step = STEP_CONTINUE; step == STEP_CONTINUE;) {
         const char *name = stages[fetch->stage].name;
         reactor_note_stage(fetch->upstream->reactor, name);
         step = stages[fetch->stage].run(fetch);
-        failure_locate(&fetch->failure, name);
+        failure_locate(&fetch->status.failure, name);
     }
 }
 
-static void report(struct fetch *fetch) {
-    struct upstream *upstream = fetch->upstream;
-    bool is_complete =
-        fetch->response && (fetch->verdict != CACHE_FETCH_FEED || http_body_ended(&fetch->body));
-    struct fetch_report report = {
-        .route = &fetch->order.route,
-        .response = fetch->response,
-        .peer = &fetch->peer,
-        .failure = &fetch->failure,
-        .refusal = is_complete ? fetch->refusal : reason_for_ending(fetch),
-        .had_copy = fetch->had_copy,
-        .has_confirmed_copy = fetch->verdict == CACHE_FETCH_REFRESHED,
-        .is_complete = is_complete,
+static void log_unattended(const struct fetch *fetch) {
+    const struct fetch_status *status = &fetch->status;
+    struct record record = {
+        .request = &(struct http_head){.method_name = SPAN("GET")},
+        .url = &fetch->order.route.url,
+        .client = &(struct address){.family = ADDRESS_V4},
+        .failure = &status->failure,
+        .provenance = status->verdict == CACHE_FETCH_REFRESHED ? FROM_CACHE_CONFIRMED : FROM_ORIGIN,
+        .miss = fetch->had_copy ? REASON_STALE : REASON_URI_MISS,
+        .refusal = fetch->is_complete ? status->refusal : reason_for_ending(fetch),
+        .peer = status->peer,
+        .peer_is_parent = status->peer_is_parent,
+        .is_cut_short = !fetch->is_complete,
         .bytes = fetch->unattended_bytes,
-        .duration = reactor_now(upstream->reactor) - fetch->unattended_since};
-    upstream->report(upstream->report_context, &report);
+        .microseconds = (reactor_now(fetch->upstream->reactor) - fetch->unattended_since) * 1000,
+    };
+    if (status->response) {
+        record.status = record.origin_status = status->response->status;
+        record_set_content_type(&record, http_value(status->response, HTTP_CONTENT_TYPE));
+    }
+    accounts_end_unattended_fetch(fetch->upstream->accounts, &record);
 }
 
 static void destroy(struct fetch *fetch) {
     conclude(fetch);
     if (fetch->unattended_since)
-        report(fetch);
+        log_unattended(fetch);
     timer_stop(&fetch->unattended_timer);
     waker_withdraw(&fetch->waker);
     task_cancel(&fetch->task);
     link_remove(&fetch->link);
-    relay_free(&fetch->upload);
-    relay_free(&fetch->download);
-    http_body_free(&fetch->body);
-    http_head_release(fetch->interim);
-    http_head_release(fetch->response);
-    http_head_release(fetch->order.request);
+    http_head_release(fetch->status.interim);
+    http_head_release(fetch->status.response);
+    http_head_release(fetch->order.route.request);
     redirects_free(&fetch->redirects);
     config_ref_release(fetch->order.config);
     free(fetch);
@@ -102,47 +312,41 @@ static bool is_abandoned(struct fetch *fetch) {
         timer_stop(&fetch->unattended_timer);
         return false;
     }
-    int64_t allowed = fetch_options(fetch)->unattended_fill_timeout;
+    int64_t allowed = options_of(fetch)->unattended_fill_timeout;
     if (cache_fetch->is_background)
         allowed = MAX(allowed, LEAST_BACKGROUND_TIME);
-    if (fetch->unattended_timer.expired || !allowed || fill_inspect(cache_fetch->fill).refusal)
+    if (!allowed || fill_inspect(cache_fetch->fill).refusal ||
+        !timer_await_progress(&fetch->unattended_timer, false, allowed))
         return true;
-    if (!timer_is_running(&fetch->unattended_timer))
-        timer_start(&fetch->unattended_timer, allowed);
     if (!fetch->unattended_since)
         fetch->unattended_since = reactor_now(fetch->upstream->reactor);
     return false;
 }
 
-static void run_loose(struct fetch *fetch) {
-    const struct counter *meter = &fetch->upstream->bytes_from_origins;
+static void run(struct task *task) {
+    struct fetch *fetch = OWNER_OF(task, struct fetch, task);
+    struct upstream *upstream = fetch->upstream;
+    if (fetch->order.wake) {
+        reactor_defer(upstream->reactor, fetch->order.wake);
+        return;
+    }
+    const struct counter *meter = &upstream->accounts->traffic.counts[TRAFFIC_BYTES_FROM_ORIGINS];
     uint64_t before = counter_get(meter);
     if (is_abandoned(fetch))
         fetch->stage = FETCH_DONE;
     fetch_advance(fetch);
     if (timer_is_running(&fetch->unattended_timer))
         fetch->unattended_bytes += counter_get(meter) - before;
-    if (fetch->stage == FETCH_DONE)
+    if (fetch->status.is_done)
         destroy(fetch);
 }
 
-/* Running the driver from here, at the top of the loop, saves it waiting for another pass. */
-static void run(struct task *task) {
-    struct fetch *fetch = OWNER_OF(task, struct fetch, task);
-    struct task *driver = fetch->order.driver;
-    if (!driver) {
-        run_loose(fetch);
-        return;
-    }
-    task_cancel(driver);
-    driver->run(driver);
-}
-
-static void set_loose(struct fetch *fetch) {
-    fetch->order.driver = NULL;
-    fetch->order.client = NULL;
-    fetch->order.pinned = NULL;
-    list_append(&fetch->upstream->loose_fetches, &fetch->link);
+static void detach(struct fetch *fetch) {
+    fetch->order.wake = NULL;
+    fetch->order.pin = NULL;
+    if (fetch->roundtrip)
+        roundtrip_forget_client(fetch->roundtrip);
+    list_append(&fetch->upstream->detached_fetches, &fetch->link);
     reactor_schedule(fetch->upstream->reactor, &fetch->task);
 }
 
@@ -153,51 +357,56 @@ struct fetch *fetch_start(struct upstream *upstream, const struct fetch_order *o
         cache_fetch_free(order->cache_fetch, REASON_BUSY);
         return NULL;
     }
-    *fetch = (struct fetch){.upstream = upstream, .order = *order, .task.run = run};
+    *fetch = (struct fetch){.upstream = upstream,
+                            .order = *order,
+                            .task.run = run,
+                            .had_copy = order->cache_fetch && order->cache_fetch->stale};
     char *room = (char *)(fetch + 1);
     fetch->order.route.url = url_over(&order->route.url, span_place(url, &room));
-    fetch->order.route.request = order->request;
-    fetch->has_all_of_request = order->request->framing == HTTP_NO_BODY;
-    http_head_hold(order->request);
+    http_head_hold(order->route.request);
     config_ref_hold(order->config);
-    fetch->had_copy = order->cache_fetch && order->cache_fetch->stale;
     timer_init(&fetch->timer, upstream->reactor, &fetch->task);
-    timer_init(&fetch->parent_timer, upstream->reactor, &fetch->task);
     timer_init(&fetch->unattended_timer, upstream->reactor, &fetch->task);
     waker_init(&fetch->waker, upstream->reactor, &fetch->task);
     if (order->cache_fetch)
         feed_attach(order->cache_fetch->fill, &fetch->waker);
-    if (!order->driver)
-        set_loose(fetch);
+    if (!order->wake)
+        detach(fetch);
     return fetch;
+}
+
+const struct fetch_status *fetch_status(const struct fetch *fetch) {
+    return &fetch->status;
 }
 
 void fetch_release(struct fetch *fetch) {
     if (!fetch)
         return;
-    struct cache_fetch *cache_fetch = fetch->order.cache_fetch;
+    const struct cache_fetch *cache_fetch = fetch->order.cache_fetch;
     if (fetch->stage == FETCH_FEED ||
-        (cache_fetch && !fetch->response && cache_fetch->fill->awaitable))
-        set_loose(fetch);
+        (cache_fetch && !fetch->status.response && cache_fetch->fill->awaitable))
+        detach(fetch);
     else
         destroy(fetch);
 }
 
-void fetch_pass_on(struct fetch *fetch) {
-    relay_begin(&fetch->download, &fetch->connection->wire, fetch->order.client, fetch->body,
-                &fetch->upstream->pipes);
-    fetch->body = (struct http_body){0};
+void fetch_relay(struct fetch *fetch, struct body_sink *client) {
+    relay_begin(&fetch->download, body_of(fetch), client, &fetch->upstream->pipes, &fetch->task);
     fetch->stage = FETCH_RELAY;
 }
 
-struct origin_connection *fetch_take_uplink(struct fetch *fetch) {
-    struct origin_connection *connection = fetch->connection;
-    fetch->connection = NULL;
+struct upstream_stream *fetch_take_stream(struct fetch *fetch) {
     fetch->stage = FETCH_DONE;
-    return connection;
+    return roundtrip_take_stream(fetch->roundtrip);
+}
+
+enum reason fetch_bypass_reason(const struct route *route, const struct upstream_pin *pin) {
+    if (pin->stream && pool_is_pinned(pin, &route->url))
+        return REASON_CONNECTION_AUTH;
+    return upgrade_is_offered(route) ? REASON_UPGRADE : REASON_NONE;
 }
 
 void fetch_stop_all(struct upstream *upstream) {
-    for (struct link *link; (link = list_shift(&upstream->loose_fetches));)
+    for (struct link *link; (link = list_shift(&upstream->detached_fetches));)
         destroy(OWNER_OF(link, struct fetch, link));
 }

@@ -1,24 +1,59 @@
-/* One exchange with an origin: DIAL, SEND, AWAIT_HEAD, RECEIVE, DONE.
+/* Getting a response from an origin, through any redirects, to where it is wanted:
+ *
+ *   AWAIT_HEAD -> FEED -> DONE               into a fill, which clients read
+ *   AWAIT_HEAD -> HOLD -> RELAY -> DONE      to the one client, if it is not stored
  *
  * The request that starts a fetch drives it, by calling fetch_advance whenever its task runs, until
- * it lets go. A fetch that may still fill the cache then goes on by itself. */
+ * it lets go. A fetch that may still fill the cache is then detached, and goes on by itself. */
 #ifndef PROXY_UPSTREAM_FETCH_H
 #define PROXY_UPSTREAM_FETCH_H
 
-#include "proxy/upstream/fetch_state.h"
+#include "cache/cache_fetch.h"
+#include "core/config_ref.h"
+#include "proxy/upstream/upstream.h"
+
+struct fetch_order {
+    struct route route;
+    struct config_ref *config; /* on the route's options */
+
+    struct cache_fetch *cache_fetch; /* taken over, even on failure; may be NULL */
+    bool follows_redirects;
+
+    struct task *wake;          /* this and the rest are NULL for a fetch in the background */
+    struct body_source *upload; /* NULL if the request has no body */
+    struct upstream_pin *pin;
+};
+
+/* It lasts as long as the fetch. */
+struct fetch_status {
+    struct failure failure;
+    struct address peer;
+    bool peer_is_parent;
+    struct span redirected_to;  /* the last authority, or empty if it has followed no redirect */
+    struct http_head *interim;  /* a 1xx, until the next fetch_advance, which is due at once */
+    struct http_head *response; /* the final head, or a 101 */
+    enum cache_fetch_verdict verdict;
+    enum reason refusal;
+    bool is_done;
+};
+
+struct fetch;
 
 /* NULL if memory ran out. One in the background is not the caller's to use or release. */
 struct fetch *fetch_start(struct upstream *upstream, const struct fetch_order *order);
 void fetch_advance(struct fetch *fetch);
+const struct fetch_status *fetch_status(const struct fetch *fetch);
 /* Accepts NULL. */
 void fetch_release(struct fetch *fetch);
 
-/* In FETCH_HOLD, once the client's wire has the head: relays the body to it. */
-void fetch_pass_on(struct fetch *fetch);
-/* In FETCH_HOLD, after a 101: gives up the connection. */
-struct origin_connection *fetch_take_uplink(struct fetch *fetch);
+/* With CACHE_FETCH_PASS, once the client has been sent the head: relays the body to it. */
+void fetch_relay(struct fetch *fetch, struct body_sink *client);
+/* After a 101: gives up the stream. */
+struct upstream_stream *fetch_take_stream(struct fetch *fetch);
 
-/* Ends the fetches that are going on by themselves. */
+/* Why the way that a request goes keeps it from the cache, or REASON_NONE. */
+enum reason fetch_bypass_reason(const struct route *route, const struct upstream_pin *pin);
+/* Ends the fetches that are detached. */
 void fetch_stop_all(struct upstream *upstream);
 
 #endif

@@ -1,26 +1,11 @@
 #include "proxy/upstream/forward.h"
 
-#include "http/parse.h"
 #include "http/write.h"
 #include "proxy/upstream/upgrade.h"
 
 bool forward_hops_left(const struct http_head *request, uint64_t *hops) {
     return (request->method == HTTP_OPTIONS || request->method == HTTP_TRACE) &&
            span_to_number(http_value(request, HTTP_MAX_FORWARDS), hops);
-}
-
-struct http_head *forward_derive(const struct http_head *request, struct span method,
-                                 uint64_t fields) {
-    struct buffer text = {0};
-    buffer_printf(&text, "%.*s / HTTP/1.%d\r\nHost: derived\r\n", SPAN_ARGS(method),
-                  !request->is_1_0);
-    http_write_fields(&text, request,
-                      fields & ~(HTTP_BIT(HTTP_HOST) | HTTP_BIT(HTTP_CONTENT_LENGTH)));
-    buffer_add(&text, SPAN("\r\n"));
-    struct http_parse parse = {0};
-    bool is_parsed = !text.failed && http_parse_request(&parse, buffer_span(&text)) == HTTP_PARSED;
-    buffer_free(&text);
-    return is_parsed ? parse.head : NULL;
 }
 
 /* OPTIONS with no path at all is about the whole server (RFC 9112, 3.2.4). */
@@ -33,7 +18,7 @@ static struct span target_of(const struct http_head *request, const struct url *
 }
 
 static void write_login(struct buffer *out, const struct parent *parent) {
-    if (parent && parent->credentials)
+    if (parent->credentials)
         http_write_field(out, SPAN("Proxy-Authorization"), span_of(parent->credentials));
 }
 
@@ -47,19 +32,11 @@ static void write_forwarded_for(struct buffer *out, const struct http_head *requ
     buffer_printf(out, "%s\r\n", address_format(client, text));
 }
 
-void forward_write_head(struct buffer *out, const struct http_head *request,
-                        const struct route *route, const struct parent *parent,
-                        struct cache_fetch *cache_fetch) {
-    buffer_add(out, cache_fetch && cache_fetch->is_background ? SPAN("GET") : request->method_name);
-    buffer_add_byte(out, ' ');
-    buffer_add(out, target_of(request, &route->url, parent != NULL));
-    buffer_add(out, SPAN(" HTTP/1.1\r\n"));
-    http_write_field(out, SPAN("Host"), route->url.authority);
-    write_login(out, parent);
-
-    uint64_t omitted = HTTP_BIT(HTTP_HOST) | HTTP_BIT(HTTP_CONTENT_LENGTH), hops;
-    if (cache_fetch)
-        omitted |= cache_fetch_write_fields(cache_fetch, out);
+/* Returns the set of the client's fields that these replace, or that are not passed on. */
+static uint64_t write_own_fields(struct buffer *out, const struct route *route,
+                                 struct cache_fetch *cache_fetch) {
+    const struct http_head *request = route->request;
+    uint64_t omitted = cache_fetch ? cache_fetch_write_fields(cache_fetch, out) : 0, hops;
     if (forward_hops_left(request, &hops)) {
         omitted |= HTTP_BIT(HTTP_MAX_FORWARDS);
         http_write_number(out, SPAN("Max-Forwards"), hops - 1);
@@ -70,27 +47,57 @@ void forward_write_head(struct buffer *out, const struct http_head *request,
     }
     if (request->is_1_0) /* RFC 9110, 10.1.1 */
         omitted |= HTTP_BIT(HTTP_EXPECT);
-    http_write_fields(out, request, ~omitted);
-
-    upgrade_write_offer(out, route);
-    if (request->framing == HTTP_CHUNKED)
-        buffer_add(out, SPAN("Transfer-Encoding: chunked\r\n"));
-    else if (request->content_length != HTTP_UNKNOWN_LENGTH)
-        http_write_number(out, SPAN("Content-Length"), request->content_length);
     http_write_via(out, request->is_1_0, route->options->name);
-    buffer_add(out, SPAN("\r\n"));
+    return omitted;
 }
 
-void forward_write_connect(struct buffer *out, const struct route *route,
-                           const struct parent *parent) {
+bool forward_request(struct upstream_stream *stream, const struct route *route,
+                     struct cache_fetch *cache_fetch, struct buffer *scratch) {
+    const struct http_head *request = route->request;
+    buffer_clear(scratch);
+    upgrade_write_offer(scratch, route);
+    size_t offer_length = buffer_length(scratch);
+    if (stream->is_read_by_parent)
+        write_login(scratch, route_find_parent(route, stream->parent_id));
+    uint64_t omitted = write_own_fields(scratch, route, cache_fetch);
+
+    /* A fetch in the background is a GET, even if a HEAD set it off. */
+    bool is_background = cache_fetch && cache_fetch->is_background;
+    struct request_head head = {
+        .method = is_background ? HTTP_GET : request->method,
+        .method_name = is_background ? SPAN("GET") : request->method_name,
+        .target = target_of(request, &route->url, stream->is_read_by_parent),
+        .authority = route->url.authority,
+        .base = request,
+        .base_fields = ~omitted,
+        .fields = span_skip(buffer_span(scratch), offer_length),
+        .upgrade = span_first(buffer_span(scratch), offer_length),
+    };
+    return !scratch->failed && stream->ops->send_head(stream, &head);
+}
+
+bool forward_connect(struct upstream_stream *stream, const struct route *route,
+                     const struct parent *parent, struct buffer *scratch) {
     const struct url *url = &route->url;
-    const char *port = url->secure && url->port == 443 ? ":443" : "";
-    buffer_printf(out, "CONNECT %.*s%s HTTP/1.1\r\nHost: %.*s%s\r\n", SPAN_ARGS(url->authority),
-                  port, SPAN_ARGS(url->authority), port);
-    write_login(out, parent);
+    buffer_clear(scratch);
+    buffer_add(scratch, url->authority);
+    if (url->secure && url->port == 443)
+        buffer_add(scratch, SPAN(":443"));
+    size_t target_length = buffer_length(scratch);
+    write_login(scratch, parent);
     if (route->options->forwarded_for)
-        write_forwarded_for(out, route->request, &route->client);
-    http_write_fields(out, route->request, HTTP_BIT(HTTP_VIA));
-    http_write_via(out, route->request->is_1_0, route->options->name);
-    buffer_add(out, SPAN("\r\n"));
+        write_forwarded_for(scratch, route->request, &route->client);
+    http_write_via(scratch, route->request->is_1_0, route->options->name);
+
+    struct span target = span_first(buffer_span(scratch), target_length);
+    struct request_head head = {
+        .method = HTTP_CONNECT,
+        .method_name = SPAN("CONNECT"),
+        .target = target,
+        .authority = target,
+        .base = route->request,
+        .base_fields = HTTP_BIT(HTTP_VIA),
+        .fields = span_skip(buffer_span(scratch), target_length),
+    };
+    return !scratch->failed && stream->ops->send_head(stream, &head);
 }

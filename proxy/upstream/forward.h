@@ -3,20 +3,17 @@
 #define PROXY_UPSTREAM_FORWARD_H
 
 #include "cache/cache_fetch.h"
+#include "proxy/stream/upstream_stream.h"
 #include "proxy/upstream/route.h"
 
-/* `parent` is the one that reads it, if any. The cache fetch may be NULL. */
-void forward_write_head(struct buffer *out, const struct http_head *request,
-                        const struct route *route, const struct parent *parent,
-                        struct cache_fetch *cache_fetch);
-/* Asks a parent for a tunnel to the route's origin. */
-void forward_write_connect(struct buffer *out, const struct route *route,
-                           const struct parent *parent);
+/* These two use `scratch` as they like, and return false if memory ran out. */
 
-/* A request without a body that has `method` and those of the request's fields that are in the set.
- * Its route says where it goes. NULL if memory ran out. */
-struct http_head *forward_derive(const struct http_head *request, struct span method,
-                                 uint64_t fields);
+/* Sends the head of the route's request. The cache fetch may be NULL. */
+bool forward_request(struct upstream_stream *stream, const struct route *route,
+                     struct cache_fetch *cache_fetch, struct buffer *scratch);
+/* Asks a parent for a tunnel to the route's origin. */
+bool forward_connect(struct upstream_stream *stream, const struct route *route,
+                     const struct parent *parent, struct buffer *scratch);
 
 /* False unless the request is one that Max-Forwards applies to, and has a valid one. */
 bool forward_hops_left(const struct http_head *request, uint64_t *hops);

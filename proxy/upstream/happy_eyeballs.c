@@ -23,6 +23,9 @@ struct happy_eyeballs {
     size_t tried[DNS_FAMILIES];
     struct origin_connection *attempts[DNS_FAMILIES * DNS_ADDRESS_LIMIT]; /* NULL once failed */
     size_t attempt_count, running;
+    struct address postponed; /* for want of a descriptor; of no family if none is */
+    bool has_asked_to_shed;
+    uint64_t shed_when_asked;
     int error;             /* the most telling of the attempts' */
     struct failure denial; /* of the first address that was not allowed */
 
@@ -73,7 +76,8 @@ static bool either_is(const struct happy_eyeballs *race, enum dns_status status)
 }
 
 static enum step fail_to_resolve(struct happy_eyeballs *race, enum dns_status status) {
-    counter_add(&race->upstream->refused_lookups, status == DNS_OVERLOADED);
+    if (status == DNS_OVERLOADED)
+        traffic_count(&race->upstream->accounts->traffic, TRAFFIC_REFUSED_LOOKUPS);
     if (status == DNS_NO_SUCH_NAME)
         failure_set(race->failure, CAUSE_NAME_NOT_FOUND);
     else if (status == DNS_OVERLOADED)
@@ -123,14 +127,19 @@ static void note_error(struct happy_eyeballs *race, int error) {
     timer_stop(&race->pace);
 }
 
-static int connect_to(struct happy_eyeballs *race, struct origin_connection *connection,
-                      const struct address *address) {
+/* Has idle connections closed, and the address tried again after that, for as long as that helps.
+ */
+static bool postpone_for_descriptors(struct happy_eyeballs *race, const struct address *address) {
     struct upstream *upstream = race->upstream;
-    int error;
-    do
-        error = sock_connect(&connection->wire.sock, upstream->reactor, address, race->wake);
-    while ((error == EMFILE || error == ENFILE) && upstream->shed(upstream));
-    return error;
+    uint64_t shed = counter_get(&upstream->accounts->traffic.counts[TRAFFIC_SHED_CONNECTIONS]);
+    if (race->has_asked_to_shed && shed == race->shed_when_asked)
+        return false;
+    race->has_asked_to_shed = true;
+    race->shed_when_asked = shed;
+    race->postponed = *address;
+    reactor_defer(upstream->reactor, upstream->shed);
+    reactor_schedule(upstream->reactor, race->wake);
+    return true;
 }
 
 static void begin_attempt(struct happy_eyeballs *race, const struct address *address) {
@@ -139,13 +148,18 @@ static void begin_attempt(struct happy_eyeballs *race, const struct address *add
         !access_check_address(route->options->rules, &route->client, address, &race->denial))
         return;
     struct origin_connection *connection = origin_connection_new(route, race->parent);
-    int error = connection ? connect_to(race, connection, address) : ENOMEM;
+    int error = connection ? sock_connect(&connection->http1.sock, race->upstream->reactor, address,
+                                          race->wake)
+                           : ENOMEM;
     if (error) {
-        note_error(race, error);
+        if (!((error == EMFILE || error == ENFILE) && postpone_for_descriptors(race, address)))
+            note_error(race, error);
         origin_connection_close(connection);
         return;
     }
-    connection->peer = *address;
+    connection->stream.peer = *address;
+    connection->http1.sock.meter =
+        &race->upstream->accounts->traffic.counts[TRAFFIC_BYTES_FROM_ORIGINS];
     race->attempts[race->attempt_count++] = connection;
     race->running++;
     timer_start(&race->pace, ATTEMPT_DELAY);
@@ -154,11 +168,11 @@ static void begin_attempt(struct happy_eyeballs *race, const struct address *add
 static void review_attempts(struct happy_eyeballs *race) {
     for (size_t i = 0; i < race->attempt_count && !race->winner; i++) {
         struct origin_connection *connection = race->attempts[i];
-        if (!connection || !connection->wire.sock.writable)
+        if (!connection || !connection->http1.sock.writable)
             continue;
         race->attempts[i] = NULL;
         race->running--;
-        int error = sock_error(&connection->wire.sock);
+        int error = sock_error(&connection->http1.sock);
         /* A reset means that it was made, and there may be an answer to read. */
         if (error && error != ECONNRESET && error != EPIPE) {
             note_error(race, error);
@@ -190,9 +204,16 @@ static enum step attempt(struct happy_eyeballs *race) {
         return enter(race, RACE_READY);
     if (race->deadline.expired)
         return fail_to_connect(race);
-    for (struct address address; !timer_is_running(&race->pace) && next_address(race, &address);)
+    struct address address = race->postponed;
+    race->postponed.family = ADDRESS_NONE;
+    if (address.family)
         begin_attempt(race, &address);
-    return race->running || either_is(race, DNS_PENDING) ? STEP_WAIT : fail_to_connect(race);
+    while (!race->postponed.family && !timer_is_running(&race->pace) &&
+           next_address(race, &address))
+        begin_attempt(race, &address);
+    return race->running || race->postponed.family || either_is(race, DNS_PENDING)
+               ? STEP_WAIT
+               : fail_to_connect(race);
 }
 
 static enum step ready(struct happy_eyeballs *race) {

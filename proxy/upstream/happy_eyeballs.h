@@ -4,6 +4,7 @@
 #define PROXY_UPSTREAM_HAPPY_EYEBALLS_H
 
 #include "core/step.h"
+#include "proxy/upstream/origin_connection.h"
 #include "proxy/upstream/upstream.h"
 
 struct happy_eyeballs;
@@ -15,7 +16,8 @@ struct happy_eyeballs *happy_eyeballs_new(struct upstream *upstream, const struc
 /* Accepts NULL. */
 void happy_eyeballs_free(struct happy_eyeballs *race);
 
-/* As dial_advance. */
+/* Call it at first and whenever `wake` has run. With STEP_DONE there is either a failure or a
+ * connection, which is the caller's. */
 enum step happy_eyeballs_advance(struct happy_eyeballs *race, struct origin_connection **connection,
                                  struct failure *failure);
 

@@ -1,7 +1,5 @@
 #include "proxy/upstream/redirect.h"
 
-#include "proxy/upstream/forward.h"
-
 /* Credentials travel in fields of all sorts of names, so another origin gets only these. */
 #define HARMLESS_FIELDS                                                                            \
     (HTTP_BIT(HTTP_ACCEPT) | HTTP_BIT(HTTP_ACCEPT_CHARSET) | HTTP_BIT(HTTP_ACCEPT_ENCODING) |      \
@@ -44,14 +42,14 @@ static bool may_go_to(const struct redirects *redirects, const struct route *rou
 
 /* Takes over `text`, which the target points into, if it succeeds. */
 static bool go_to(struct redirects *redirects, const struct url *target, struct buffer *text,
-                  struct route *route, struct http_head **request) {
+                  struct route *route) {
     bool leaves_origin = !span_equal(url_origin(target), url_origin(&route->url));
-    struct http_head *next = forward_derive(*request, (*request)->method_name,
-                                            leaves_origin ? HARMLESS_FIELDS : UINT64_MAX);
+    struct http_head *next = http_head_derive(route->request, route->request->method,
+                                              leaves_origin ? HARMLESS_FIELDS : UINT64_MAX);
     if (!next)
         return false;
-    http_head_release(*request);
-    route->request = *request = next;
+    http_head_release(route->request);
+    route->request = next;
     route->url = *target;
     buffer_free(&redirects->url_text);
     redirects->url_text = *text;
@@ -62,8 +60,7 @@ static bool go_to(struct redirects *redirects, const struct url *target, struct 
 }
 
 enum redirect_outcome redirect_take(struct redirects *redirects, struct http_head *response,
-                                    struct route *route, struct http_head **request,
-                                    struct failure *failure) {
+                                    struct route *route, struct failure *failure) {
     if (!http_status_is_redirect(response->status) || !http_has(response, HTTP_LOCATION))
         return conclude(redirects, response);
     struct buffer text = {0};
@@ -76,7 +73,7 @@ enum redirect_outcome redirect_take(struct redirects *redirects, struct http_hea
     else if (route->url.secure && !target.secure)
         outcome = conclude(redirects, response); /* only the client may choose to give up TLS */
     else if (may_go_to(redirects, route, &target, failure) &&
-             go_to(redirects, &target, &text, route, request))
+             go_to(redirects, &target, &text, route))
         outcome = REDIRECT_FOLLOWED;
     else
         failure_out_of_memory(failure); /* unless there is a failure already */

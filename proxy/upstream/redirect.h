@@ -21,11 +21,10 @@ enum redirect_outcome {
 };
 
 /* Takes a response that nobody else has seen. To follow it, this points the route at the target and
- * replaces *request, releasing the old one. A final response from another origin loses the fields
- * that would speak for the first. */
+ * replaces its request, releasing the old one. A final response from another origin loses the
+ * fields that would speak for the first. */
 enum redirect_outcome redirect_take(struct redirects *redirects, struct http_head *response,
-                                    struct route *route, struct http_head **request,
-                                    struct failure *failure);
+                                    struct route *route, struct failure *failure);
 void redirects_free(struct redirects *redirects);
 
 /* Whether a client could have asked for the target itself, by CONNECT or directly. */

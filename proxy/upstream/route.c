@@ -4,6 +4,14 @@
 
 #define SHUNNING_TIME (30 * SECOND)
 
+struct parent *route_find_parent(const struct route *route, uint64_t id) {
+    const struct parent_list *parents = &route->options->parents;
+    for (size_t i = 0; i < parents->count; i++)
+        if (parents->items[i].id == id)
+            return &parents->items[i];
+    return NULL;
+}
+
 struct parent *route_choose_parent(const struct route *route, unsigned tried, int64_t now) {
     const struct parent_list *parents = &route->options->parents;
     struct parent *last_resort = NULL;

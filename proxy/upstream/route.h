@@ -23,7 +23,7 @@ struct route {
     struct url url; /* without a path for a tunnel */
     struct address client;
     const struct upstream_options *options;
-    const struct http_head *request; /* its Via goes into a CONNECT to a parent */
+    struct http_head *request;
 };
 
 static inline bool route_has_parent(const struct route *route) {
@@ -37,6 +37,15 @@ static inline bool route_needs_tunnel(const struct route *route) {
     return route->url.secure || !route->url.path.length;
 }
 
+/* What the connections that can serve it have in common: the origin, or nothing if a parent takes
+ * any request on them. */
+static inline struct span route_destination(const struct route *route) {
+    return route_has_parent(route) && !route_needs_tunnel(route) ? SPAN("")
+                                                                 : url_origin(&route->url);
+}
+
+/* The parent of that id, or NULL. */
+struct parent *route_find_parent(const struct route *route, uint64_t id);
 /* The first parent that has not failed lately, or else the first; NULL once all are in `tried`,
  * which has a bit for each. */
 struct parent *route_choose_parent(const struct route *route, unsigned tried, int64_t now);

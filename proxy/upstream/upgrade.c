@@ -37,11 +37,9 @@ void upgrade_write_offer(struct buffer *out, const struct route *route) {
     struct http_members offers = http_members_of(route->request, HTTP_UPGRADE);
     size_t count = 0;
     for (struct span protocol; next_offer(route, &offers, &protocol);) {
-        buffer_add(out, count++ ? SPAN(", ") : SPAN("Connection: Upgrade\r\nUpgrade: "));
+        buffer_add(out, count++ ? SPAN(", ") : SPAN(""));
         buffer_add(out, protocol);
     }
-    if (count)
-        buffer_add(out, SPAN("\r\n"));
 }
 
 static bool offers(const struct route *route, struct span chosen) {

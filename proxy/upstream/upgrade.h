@@ -9,7 +9,7 @@
 
 /* Whether the route's request has an offer that is passed on. */
 bool upgrade_is_offered(const struct route *route);
-/* Adds the fields that make that offer, if there is one. */
+/* Adds the list of the protocols in that offer. */
 void upgrade_write_offer(struct buffer *out, const struct route *route);
 /* Whether a 101 names only protocols that were offered to the origin. */
 bool upgrade_was_offered(const struct route *route, const struct http_head *response);

@@ -39,7 +39,7 @@ static void require_nothing_lost(struct tls_accept *handshake, struct span sent)
 }
 
 /* The first piece came with the CONNECT, and the others come through the socket. */
-static enum tls_accept_news judge(struct span bytes, size_t piece) {
+static enum tls_accept_state judge(struct span bytes, size_t piece) {
     int ends[2];
     struct sock sock;
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
@@ -50,30 +50,30 @@ static enum tls_accept_news judge(struct span bytes, size_t piece) {
     size_t sent = buffer_length(&input);
     REQUIRE(tls_accept_begin(&handshake, &input));
 
-    enum tls_accept_news news;
-    while ((news = tls_accept_advance(&handshake)) == TLS_ACCEPT_WAITS && sent < bytes.length) {
+    enum tls_accept_state state;
+    while ((state = tls_accept_advance(&handshake)) == TLS_ACCEPT_WAITS && sent < bytes.length) {
         struct span next = span_first(span_skip(bytes, sent), piece);
         REQUIRE(write(ends[1], next.data, next.length) == (ssize_t)next.length);
         sent += next.length;
         sock.readable = true;
     }
-    REQUIRE(news != TLS_ACCEPT_DONE && (news == TLS_ACCEPT_SILENT) == !bytes.length);
-    if (news == TLS_ACCEPT_NEEDS_LEAF)
+    REQUIRE(state != TLS_ACCEPT_DONE && (state == TLS_ACCEPT_SILENT) == !bytes.length);
+    if (state == TLS_ACCEPT_NEEDS_LEAF)
         REQUIRE(bytes.data[0] == SSL3_RT_HANDSHAKE || bytes.data[0] & 0x80);
-    if (news == TLS_ACCEPT_FOREIGN || news == TLS_ACCEPT_WAITS || news == TLS_ACCEPT_SILENT) {
+    if (state == TLS_ACCEPT_FOREIGN || state == TLS_ACCEPT_WAITS || state == TLS_ACCEPT_SILENT) {
         require_nothing_lost(&handshake, span_first(bytes, sent));
         REQUIRE(read(ends[1], &(char){0}, 1) < 0);
     }
     sock_close(&sock);
     close(ends[1]);
-    return news;
+    return state;
 }
 
 FUZZ_TARGET(input) {
     if (!authority)
         start();
     size_t piece = 1 + fuzz_take_byte(&input) + input.length / 32;
-    enum tls_accept_news whole = judge(input, SIZE_MAX), split = judge(input, piece);
+    enum tls_accept_state whole = judge(input, SIZE_MAX), split = judge(input, piece);
     /* A first byte that is no handshake's is judged at once, before OpenSSL has seen enough. */
     REQUIRE(whole == split || (input.data[0] != SSL3_RT_HANDSHAKE && split == TLS_ACCEPT_FOREIGN));
 }

@@ -2,7 +2,7 @@
  * limit, and a client that is written out in version 1 reads back the same.
  *
  * Input: the first bytes of a connection. */
-#include "proxy/wire/proxy_protocol.h"
+#include "proxy/framing/proxy_protocol.h"
 #include "tests/fuzz/fuzz.h"
 
 static enum proxy_protocol_verdict parse_copy(struct span bytes, struct proxy_header *header) {

@@ -1,5 +1,6 @@
 """Checks that includes run one way: between folders as docs/architecture.md lays them out, and
-between modules (a source with its header), where none may lead back to itself."""
+between modules (a source with its header), where none may lead back to itself. It also
+checks that a request knows nothing of sockets or framing."""
 
 import graphlib
 import pathlib
@@ -16,13 +17,36 @@ MAY_USE = {
     "proxy": ["core", "http", "conf", "dns", "cache"],
 }
 # Within proxy/, each may use those before it. The last is main.c.
-PROXY_ORDER = ["wire", "access", "tls", "upstream", "tunnel", "client", "admin", "server", "cli",
-               "main.c"]
+PROXY_ORDER = ["stream", "accounting", "access", "tls", "framing", "upstream", "tunnel", "options",
+               "admin", "request", "frontend", "server", "cli", "main.c"]
+# These work with any protocol, so they reach framing/ neither directly nor through a header.
+NEUTRAL = ("proxy/request/", "proxy/tunnel/", "proxy/admin/")
+TRANSPORT_WORDS = re.compile(r"(?<![a-z])(sock|connection|http/?1|chunk|keep.alive|framing|"
+                             r"persistent|transfer-encoding|content-length)", re.IGNORECASE)
 
 
 def _module(path: pathlib.PurePath) -> str:
-    """NAME_parts.h is NAME's private header."""
-    return str(path.with_suffix("")).removesuffix("_parts")
+    return str(path.with_suffix(""))
+
+
+def _includes(path: pathlib.Path) -> list[str]:
+    return re.findall(r'^#include "(.+)"', path.read_text(), re.MULTILINE)
+
+
+def _reached(top: pathlib.Path, name: str, seen: set[str]) -> set[str]:
+    for header in set(_includes(top / name)) - seen:
+        seen.add(header)
+        _reached(top, header, seen)
+    return seen
+
+
+def _transport_in(top: pathlib.Path, source: str) -> list[str]:
+    faults = [f"{source} reaches {header}" for header in sorted(_reached(top, source, set()))
+              if header.startswith("proxy/framing/")]
+    if source.startswith("proxy/request/"):
+        faults += [f'{source} may not speak of "{word}"'
+                   for word in TRANSPORT_WORDS.findall((top / source).read_text())]
+    return faults
 
 
 def _is_allowed(source: pathlib.PurePath, header: pathlib.PurePath) -> bool:
@@ -38,7 +62,9 @@ def faults_in(top: pathlib.Path) -> list[str]:
     uses: dict[str, set[str]] = {}
     for path in sorted(path for folder in MAY_USE for path in (top / folder).rglob("*.[ch]")):
         source = path.relative_to(top)
-        for name in re.findall(r'^#include "(.+)"', path.read_text(), re.MULTILINE):
+        if str(source).startswith(NEUTRAL):
+            faults += _transport_in(top, str(source))
+        for name in _includes(path):
             header = pathlib.PurePath(name)
             if not _is_allowed(source, header):
                 faults.append(f"{source} may not include {header}")

@@ -1,0 +1,112 @@
+#include "proxy/accounting/accounts.h"
+
+void accounts_init(struct accounts *accounts, struct reactor *reactor,
+                   struct broadcast *broadcast) {
+    accounts->reactor = reactor;
+    access_log_init(&accounts->log, reactor, broadcast);
+    top_hosts_init(&accounts->traffic.hosts);
+}
+
+void accounts_free(struct accounts *accounts) {
+    access_log_free(&accounts->log);
+}
+
+void accounts_count_request(struct accounts *accounts, struct record *record,
+                            enum request_kind kind) {
+    static const enum traffic_counter counters[] = {[KIND_PROXIED] = TRAFFIC_REQUESTS,
+                                                    [KIND_LOCAL] = TRAFFIC_LOCAL_REQUESTS,
+                                                    [KIND_INTERCEPTED] = TRAFFIC_INTERCEPTED};
+    if (record->kind != KIND_UNSETTLED)
+        return;
+    record->kind = kind;
+    traffic_count(&accounts->traffic, counters[kind]);
+}
+
+void accounts_count_reason(struct accounts *accounts, struct record *record) {
+    counter_add(&accounts->traffic.reasons[record_reason(record)], 1);
+    record->refusal_may_follow = false;
+}
+
+void accounts_count_response(struct accounts *accounts, struct record *record) {
+    struct traffic *traffic = &accounts->traffic;
+    if (record->kind == KIND_UNCOUNTED)
+        return;
+    accounts_count_request(accounts, record, KIND_PROXIED);
+    if (record_is_hit(record)) {
+        traffic_count(traffic, TRAFFIC_HITS);
+        if (record->is_collapsed)
+            traffic_count(traffic, TRAFFIC_COLLAPSED);
+        if (record->is_stale)
+            traffic_count(traffic, TRAFFIC_STALE_HITS);
+    } else if (record_reason(record)) {
+        traffic_count(traffic, TRAFFIC_MISSES);
+        if (!record->refusal_may_follow)
+            accounts_count_reason(accounts, record);
+    }
+    if (record->provenance == FROM_CACHE_CONFIRMED)
+        traffic_count(traffic, TRAFFIC_REVALIDATED);
+    if (record->failure->cause)
+        traffic_count(traffic, record_is_denied(record) ? TRAFFIC_DENIED : TRAFFIC_ERRORS);
+    else if (record->is_tunnel)
+        traffic_count(traffic, TRAFFIC_TUNNELS);
+}
+
+void accounts_count_bytes(struct accounts *accounts, struct record *record, uint64_t sent) {
+    struct counter *counts = accounts->traffic.counts;
+    uint64_t bytes = sent - record->bytes;
+    record->bytes = sent;
+    if (record->kind != KIND_PROXIED || (record->provenance == FROM_LARDER && !record->is_tunnel))
+        return;
+    counter_add(&counts[TRAFFIC_BYTES_SENT], bytes);
+    if (record_is_hit(record) || record->provenance == FROM_CACHE_CONFIRMED)
+        counter_add(&counts[TRAFFIC_BYTES_FROM_CACHE], bytes);
+}
+
+void accounts_count_cut(struct accounts *accounts, const struct record *record) {
+    if (record->provenance == FROM_LARDER || record->is_tunnel ||
+        failure_kind(record->failure) == FAULT_OF_CLIENT)
+        return;
+    traffic_count(&accounts->traffic, TRAFFIC_ERRORS);
+    traffic_count(&accounts->traffic, TRAFFIC_BROKEN_TRANSFERS);
+}
+
+static void count_client_fault(struct traffic *traffic, const struct record *record) {
+    enum cause cause = record->failure->cause;
+    if (cause == CAUSE_REQUEST_TIMEOUT)
+        traffic_count(traffic, record->request ? TRAFFIC_SLOW_BODIES : TRAFFIC_SLOW_HEADS);
+    else if (cause == CAUSE_CLIENT_STALLED)
+        traffic_count(traffic, TRAFFIC_SLOW_READERS);
+    else if (cause == CAUSE_CA_REFUSED)
+        traffic_count(traffic, TRAFFIC_CA_REFUSALS);
+}
+
+static void count_host(struct traffic *traffic, const struct record *record, enum outcome outcome) {
+    if (outcome == OUTCOME_DENIED || outcome == OUTCOME_NONE)
+        return;
+    bool is_from_cache = outcome == OUTCOME_HIT || outcome == OUTCOME_REVALIDATED;
+    top_hosts_add(&traffic->hosts, record->url->host,
+                  (uint64_t[]){[HOST_REQUESTS] = 1,
+                               [HOST_HITS] = outcome == OUTCOME_HIT,
+                               [HOST_BYTES] = record->bytes,
+                               [HOST_BYTES_FROM_CACHE] = is_from_cache ? record->bytes : 0});
+}
+
+void accounts_end_request(struct accounts *accounts, struct record *record) {
+    struct traffic *traffic = &accounts->traffic;
+    if (record->kind == KIND_UNCOUNTED)
+        return;
+    enum outcome outcome = record_outcome(record);
+    record->microseconds = stopwatch_total(&record->stopwatch);
+    count_client_fault(traffic, record);
+    count_host(traffic, record, outcome);
+    if (record->kind == KIND_PROXIED)
+        traffic_time(traffic, outcome, record->microseconds);
+    if (access_log_is_read(&accounts->log))
+        access_log_write(&accounts->log, record);
+}
+
+void accounts_end_unattended_fetch(struct accounts *accounts, const struct record *record) {
+    traffic_count(&accounts->traffic, TRAFFIC_BACKGROUND_FETCHES);
+    if (access_log_is_read(&accounts->log))
+        access_log_write(&accounts->log, record);
+}

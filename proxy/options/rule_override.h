@@ -1,0 +1,13 @@
+/* Puts the configuration's cache rules into the cache's terms. */
+#ifndef PROXY_OPTIONS_RULE_OVERRIDE_H
+#define PROXY_OPTIONS_RULE_OVERRIDE_H
+
+#include "cache/cache_override.h"
+#include "conf/cache_rules.h"
+#include "http/url.h"
+
+/* The rule for the URL, or NULL, and either way its override. Any thread. */
+const struct cache_rule *rule_override_find(const struct cache_rules *rules, const struct url *url,
+                                            struct cache_override *override);
+
+#endif

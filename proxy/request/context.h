@@ -1,0 +1,25 @@
+/* What one reactor has for serving requests. */
+#ifndef PROXY_REQUEST_CONTEXT_H
+#define PROXY_REQUEST_CONTEXT_H
+
+#include "core/config_ref.h"
+#include "core/free_list.h"
+#include "proxy/admin/admin.h"
+#include "proxy/options/options.h"
+#include "proxy/upstream/upstream.h"
+
+struct request_context {
+    struct reactor *reactor;
+    struct upstream *upstream;
+    struct accounts *accounts;
+    struct workers *workers; /* shared: for work that takes the processor, not the disk */
+    struct admin *admin;     /* shared */
+    const struct proxy_options *options; /* for requests that begin from now on */
+    struct config_ref *config;           /* on the options */
+    bool is_draining;
+
+    struct free_list request_pool;
+    struct buffer fields; /* of the head that is being sent */
+};
+
+#endif

@@ -1,0 +1,312 @@
+#include "proxy/upstream/roundtrip.h"
+
+#include <stdlib.h>
+
+#include "proxy/stream/relay.h"
+#include "proxy/upstream/dial.h"
+#include "proxy/upstream/forward.h"
+#include "proxy/upstream/pace.h"
+
+#define INTERIM_LIMIT 1000
+
+enum roundtrip_stage { ROUNDTRIP_DIAL, ROUNDTRIP_AWAIT_HEAD };
+
+struct roundtrip {
+    enum roundtrip_stage stage;
+    struct upstream *upstream;
+    struct roundtrip_order order;
+    struct timer timer;
+    struct dial *dial;
+    struct upstream_stream *stream;
+    struct address peer;
+    struct relay upload;
+    struct pace upload_pace;
+    unsigned interim_count;
+    bool is_retry;
+
+    unsigned failed_parents; /* a bit for each */
+    struct timer parent_timer;
+    int64_t parent_asked_at;
+
+    struct http_head **head; /* these two are the present caller's */
+    struct failure *failure;
+};
+
+static const struct upstream_options *options_of(const struct roundtrip *roundtrip) {
+    return roundtrip->order.route->options;
+}
+
+static int64_t now(const struct roundtrip *roundtrip) {
+    return reactor_now(roundtrip->upstream->reactor);
+}
+
+static enum step fail(struct roundtrip *roundtrip, enum cause cause) {
+    failure_set(roundtrip->failure, cause);
+    return STEP_DONE;
+}
+
+static enum step fail_for_memory(struct roundtrip *roundtrip) {
+    failure_out_of_memory(roundtrip->failure);
+    return STEP_DONE;
+}
+
+static bool is_repeatable(const struct roundtrip *roundtrip) {
+    const struct http_head *request = roundtrip->order.route->request;
+    return http_method_is_idempotent(request->method) && !http_has_body(request);
+}
+
+static enum step send_request(struct roundtrip *roundtrip) {
+    const struct roundtrip_order *order = &roundtrip->order;
+    struct upstream_stream *stream = roundtrip->stream;
+    roundtrip->peer = stream->peer;
+    stream->ops->set_task(stream, order->wake);
+    stream->is_logged_in |= http_authenticates_connection(order->route->request);
+    if (!forward_request(stream, order->route, order->cache_fetch, &roundtrip->upstream->head_text))
+        return fail_for_memory(roundtrip);
+    relay_begin(&roundtrip->upload, order->upload, stream->request_body,
+                &roundtrip->upstream->pipes, order->wake);
+    timer_start(&roundtrip->timer, options_of(roundtrip)->response_timeout);
+    roundtrip->parent_asked_at = 0;
+    roundtrip->stage = ROUNDTRIP_AWAIT_HEAD;
+    return STEP_CONTINUE;
+}
+
+static enum step find_stream(struct roundtrip *roundtrip) {
+    const struct roundtrip_order *order = &roundtrip->order;
+    struct upstream *upstream = roundtrip->upstream;
+    if (!roundtrip->dial && !roundtrip->is_retry &&
+        (roundtrip->stream =
+             pool_take(&upstream->pool, order->route, order->pin, is_repeatable(roundtrip))))
+        return send_request(roundtrip);
+    if (!roundtrip->dial && !(roundtrip->dial = dial_new(upstream, order->route,
+                                                         roundtrip->failed_parents, order->wake)))
+        return fail_for_memory(roundtrip);
+    if (dial_advance(roundtrip->dial, &roundtrip->stream, roundtrip->failure) == STEP_WAIT)
+        return STEP_WAIT;
+    dial_free(roundtrip->dial);
+    roundtrip->dial = NULL;
+    return roundtrip->stream ? send_request(roundtrip) : STEP_DONE;
+}
+
+static void stop_timers(struct roundtrip *roundtrip) {
+    timer_stop(&roundtrip->timer);
+    timer_stop(&roundtrip->parent_timer);
+}
+
+static enum step dial_again(struct roundtrip *roundtrip) {
+    upstream_stream_close(roundtrip_take_stream(roundtrip));
+    stop_timers(roundtrip);
+    roundtrip->is_retry = true;
+    roundtrip->stage = ROUNDTRIP_DIAL;
+    return STEP_CONTINUE;
+}
+
+/* The place in the list of the parent that reads the request, or -1. */
+static int parent_place(const struct roundtrip *roundtrip) {
+    const struct upstream_stream *stream = roundtrip->stream;
+    if (!stream->is_read_by_parent)
+        return -1;
+    return (int)(route_find_parent(roundtrip->order.route, stream->parent_id) -
+                 options_of(roundtrip)->parents.items);
+}
+
+static bool has_other_parent(const struct roundtrip *roundtrip, int place) {
+    return route_choose_parent(roundtrip->order.route, roundtrip->failed_parents | 1U << place, 0);
+}
+
+/* Returns whether the request can go to another. */
+static bool give_up_on_parent(struct roundtrip *roundtrip, enum cause cause) {
+    int place = parent_place(roundtrip);
+    if (place < 0)
+        return false;
+    route_shun_parent(&options_of(roundtrip)->parents.items[place],
+                      &(struct failure){.cause = cause}, now(roundtrip));
+    bool can_go_on = has_other_parent(roundtrip, place) && is_repeatable(roundtrip);
+    roundtrip->failed_parents |= can_go_on ? 1U << place : 0;
+    return can_go_on;
+}
+
+/* A silent parent looks like a slow origin behind it, unless it is answering other requests.
+ * Returns whether the request is to go to another. */
+static bool watch_parent(struct roundtrip *roundtrip) {
+    int place = parent_place(roundtrip);
+    if (place < 0 || !has_other_parent(roundtrip, place) || roundtrip->interim_count ||
+        roundtrip->upload.state == RELAY_AWAITS_SENDER)
+        return false;
+    if (!roundtrip->parent_asked_at) {
+        roundtrip->parent_asked_at = now(roundtrip);
+        timer_start(&roundtrip->parent_timer, options_of(roundtrip)->connect_timeout);
+    }
+    if (!roundtrip->parent_timer.expired &&
+        !(roundtrip->timer.expired && timer_is_running(&roundtrip->parent_timer)))
+        return false;
+    timer_stop(&roundtrip->parent_timer);
+    return roundtrip->upstream->parent_heard_at[place] <= roundtrip->parent_asked_at &&
+           give_up_on_parent(roundtrip, CAUSE_RESPONSE_TIMEOUT);
+}
+
+/* The origin may have closed an idle connection just as the request was written to it. */
+static bool may_retry(const struct roundtrip *roundtrip) {
+    return roundtrip->stream->is_reused && !roundtrip->stream->is_logged_in &&
+           !roundtrip->interim_count && is_repeatable(roundtrip);
+}
+
+static enum step take_hang_up(struct roundtrip *roundtrip) {
+    if (roundtrip->interim_count)
+        return fail(roundtrip, CAUSE_TRUNCATED);
+    bool goes_on = roundtrip->stream->is_reused ? may_retry(roundtrip)
+                                                : give_up_on_parent(roundtrip, CAUSE_HUNG_UP);
+    return goes_on ? dial_again(roundtrip) : fail(roundtrip, CAUSE_HUNG_UP);
+}
+
+static enum step take_head(struct roundtrip *roundtrip, struct http_head *head) {
+    int place = parent_place(roundtrip);
+    if (place >= 0)
+        roundtrip->upstream->parent_heard_at[place] = now(roundtrip);
+    if (head->status == 408 && may_retry(roundtrip)) { /* its goodbye to an idle connection */
+        http_head_release(head);
+        return dial_again(roundtrip);
+    }
+    if (head->status >= 200 || head->status == 101) {
+        roundtrip->stream->is_logged_in |=
+            head->status == 401 && http_authenticates_connection(head);
+        stop_timers(roundtrip);
+    } else if (++roundtrip->interim_count > INTERIM_LIMIT) {
+        http_head_release(head);
+        failure_describe(roundtrip->failure, CAUSE_BAD_RESPONSE,
+                         "it has too many interim responses");
+        return STEP_DONE;
+    } else if (roundtrip->interim_count == 1 && roundtrip_is_uploading(roundtrip)) {
+        /* A client that has waited for leave to upload is timed from now. */
+        timer_start(&roundtrip->timer, options_of(roundtrip)->transfer_timeout);
+    }
+    *roundtrip->head = head;
+    return STEP_DONE;
+}
+
+/* A client that was never told to continue is not the one that is late, unless it has begun. */
+static bool awaits_client(const struct roundtrip *roundtrip) {
+    return roundtrip->upload.state == RELAY_AWAITS_SENDER &&
+           (!http_has(roundtrip->order.route->request, HTTP_EXPECT) || roundtrip->interim_count ||
+            roundtrip->order.upload->received);
+}
+
+/* Once the origin has answered, the two may converse at any pace, so this is only for until then.
+ */
+static void pump_upload_at_pace(struct roundtrip *roundtrip) {
+    const struct upstream_options *options = options_of(roundtrip);
+    const struct body_sink *sink = roundtrip->stream->request_body;
+    uint64_t sent = sink->sent;
+    if (roundtrip_pump_upload(roundtrip, roundtrip->failure))
+        timer_start(&roundtrip->timer, roundtrip_is_uploading(roundtrip)
+                                           ? options->transfer_timeout
+                                           : options->response_timeout);
+    if (roundtrip_is_uploading(roundtrip) &&
+        !pace_keep(&roundtrip->upload_pace, now(roundtrip), sink->sent - sent,
+                   awaits_client(roundtrip), options->min_upload_rate, options->transfer_timeout))
+        failure_describe(roundtrip->failure, CAUSE_REQUEST_TIMEOUT,
+                         "its body came more slowly than min-upload-rate");
+}
+
+/* An origin that stops listening may still be answering. */
+static enum step await_head(struct roundtrip *roundtrip) {
+    pump_upload_at_pace(roundtrip);
+    if (roundtrip->failure->cause)
+        return STEP_DONE;
+    struct http_head *head;
+    switch (roundtrip->stream->ops->read_head(roundtrip->stream, &head, roundtrip->failure)) {
+    case HEAD_READ:
+        return take_head(roundtrip, head);
+    case HEAD_HUNG_UP:
+        return take_hang_up(roundtrip);
+    case HEAD_FAILED:
+        return STEP_DONE;
+    case HEAD_AWAITED:
+        if (watch_parent(roundtrip))
+            return dial_again(roundtrip);
+        break;
+    case HEAD_BEGUN:
+        break;
+    }
+    if (!roundtrip->timer.expired)
+        return STEP_WAIT;
+    return fail(roundtrip,
+                awaits_client(roundtrip) ? CAUSE_REQUEST_TIMEOUT : CAUSE_RESPONSE_TIMEOUT);
+}
+
+static const struct {
+    const char *name;
+    enum step (*run)(struct roundtrip *roundtrip);
+} stages[] = {
+    [ROUNDTRIP_DIAL] = {"dial", find_stream},
+    [ROUNDTRIP_AWAIT_HEAD] = {"await-head", await_head},
+};
+
+enum step roundtrip_advance(struct roundtrip *roundtrip, struct http_head **head,
+                            struct failure *failure) {
+    roundtrip->head = head;
+    roundtrip->failure = failure;
+    enum step step = STEP_CONTINUE;
+    while (step == STEP_CONTINUE) {
+        const char *name = stages[roundtrip->stage].name;
+        reactor_note_stage(roundtrip->upstream->reactor, name);
+        step = stages[roundtrip->stage].run(roundtrip);
+        failure_locate(failure, name);
+    }
+    return step;
+}
+
+bool roundtrip_pump_upload(struct roundtrip *roundtrip, struct failure *failure) {
+    bool has_moved = relay_pump(&roundtrip->upload);
+    if (roundtrip->upload.state == RELAY_MALFORMED)
+        failure_describe(failure, CAUSE_BAD_REQUEST, "its chunked body is malformed");
+    else if (roundtrip->upload.state == RELAY_CUT_SHORT)
+        failure_describe(failure, CAUSE_BAD_REQUEST, "its body broke off");
+    return has_moved;
+}
+
+bool roundtrip_is_uploading(const struct roundtrip *roundtrip) {
+    return relay_is_running(&roundtrip->upload);
+}
+
+const struct address *roundtrip_peer(const struct roundtrip *roundtrip) {
+    return &roundtrip->peer;
+}
+
+struct upstream_stream *roundtrip_stream(const struct roundtrip *roundtrip) {
+    return roundtrip->stream;
+}
+
+struct upstream_stream *roundtrip_take_stream(struct roundtrip *roundtrip) {
+    struct upstream_stream *stream = roundtrip->stream;
+    roundtrip->stream = NULL;
+    relay_free(&roundtrip->upload);
+    return stream;
+}
+
+struct roundtrip *roundtrip_new(struct upstream *upstream, const struct roundtrip_order *order) {
+    struct roundtrip *roundtrip = malloc(sizeof *roundtrip);
+    if (!roundtrip)
+        return NULL;
+    *roundtrip = (struct roundtrip){.upstream = upstream, .order = *order};
+    timer_init(&roundtrip->timer, upstream->reactor, order->wake);
+    timer_init(&roundtrip->parent_timer, upstream->reactor, order->wake);
+    return roundtrip;
+}
+
+void roundtrip_forget_client(struct roundtrip *roundtrip) {
+    roundtrip->order.pin = NULL;
+}
+
+void roundtrip_free(struct roundtrip *roundtrip, bool is_sound) {
+    if (!roundtrip)
+        return;
+    struct upstream_stream *stream = roundtrip_take_stream(roundtrip);
+    if (stream && is_sound && roundtrip->upload.state == RELAY_DONE)
+        pool_give_back(&roundtrip->upstream->pool, stream, roundtrip->order.pin);
+    else
+        upstream_stream_close(stream);
+    stop_timers(roundtrip);
+    dial_free(roundtrip->dial);
+    free(roundtrip);
+}
