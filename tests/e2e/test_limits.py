@@ -147,13 +147,14 @@ def test_a_deep_pipeline_is_answered_in_full(larder, origin):
 def test_past_the_number_of_fills_a_response_passes_through(many_descriptors, start, origin, dns):
     larder = start(threads=1, dns_timeout="5m", access_log=None)
     dns.withheld.add("origin.test")
-    for number in range(FILLS):
-        larder.connect(source=f"127.0.1.{number % 250 + 1}").ask(f"http://origin.test/{number}")
-    larder.settle(fills=FILLS, refused_fills=0)
+    for number in range(FILLS + 50):  # each to another origin, since one may not have them all
+        larder.connect(source=f"127.0.1.{number % 250 + 1}").ask(
+            f"http://origin.test:{2000 + number}/")
+    larder.settle(fills=FILLS, refused_fills=50)
     url = origin.serve(fresh())
     response = larder.get(url)
     assert response.body == b"hello" and response.cache["detail"] == "busy"
-    larder.settle(refused_fills=1, fills=FILLS, objects=0)
+    larder.settle(refused_fills=51, fills=FILLS, objects=0)
 
 
 def test_past_the_memory_of_fills_only_small_bodies_are_stored(many_descriptors, start, origin,
