@@ -23,13 +23,20 @@ static bool is_validating(const struct cache_fetch *cache_fetch) {
     return cache_fetch->validators && !is_redirected(cache_fetch);
 }
 
+/* The client's conditions make way for Larder's. They do so too if the stored body may have been
+ * cut, since that is where the client is likely to have its own from. */
+static bool replaces_conditions(const struct cache_fetch *cache_fetch) {
+    return is_validating(cache_fetch) ||
+           (cache_fetch->stale && entry_end_is_in_doubt(&cache_fetch->stale->entry));
+}
+
 /* Whether the answer will be a whole response, as far as the request decides that. */
 static bool is_awaitable(const struct cache_fetch *cache_fetch) {
     const struct http_head *request = cache_fetch->request;
     if (cache_fetch->is_background)
         return true;
     if (cache_fetch->method != HTTP_GET ||
-        (!is_validating(cache_fetch) && (request->present & VALIDATION_FIELDS)))
+        (!replaces_conditions(cache_fetch) && (request->present & VALIDATION_FIELDS)))
         return false;
     return !http_has(request, HTTP_RANGE) || http_range_is_whole(http_value(request, HTTP_RANGE));
 }
@@ -50,7 +57,8 @@ struct cache_fetch *cache_fetch_new(struct cache_handle *handle,
     const struct cache_request *cache_request = order->cache_request;
     atomic_uint *origin_fetches =
         registry_origin_fetches(handle->cache->registry, url_origin(cache_request->url));
-    /* An origin may hold only as many as are left, so however many are silent, another has room. */
+    /* An origin may hold only as many as are left, so a few that are silent leave room for others.
+     */
     bool has_room = commons->count + *origin_fetches < FILL_LIMIT;
     struct cache_fetch *cache_fetch = has_room ? malloc(sizeof *cache_fetch) : NULL;
     if (!cache_fetch) {
@@ -101,7 +109,7 @@ uint64_t cache_fetch_write_fields(struct cache_fetch *cache_fetch, struct buffer
     uint64_t omitted = cache_request_omitted_fields(&cache_fetch->cache_request);
     if (cache_fetch->is_background)
         return omitted | VALIDATION_FIELDS | RANGE_FIELDS;
-    return is_validating(cache_fetch) ? omitted | VALIDATION_FIELDS : omitted;
+    return replaces_conditions(cache_fetch) ? omitted | VALIDATION_FIELDS : omitted;
 }
 
 void cache_fetch_redirect(struct cache_fetch *cache_fetch, const struct address *from,
@@ -154,6 +162,14 @@ static bool refresh_with(struct cache_fetch *cache_fetch, const struct arrival *
     /* Under another Vary list it would be another variant, which an update cannot make it. */
     if (!difficulty && !span_equal(entry.vary, stale->vary))
         difficulty = REASON_VARY_MISS;
+    /* One user's confirmation would take a copy that is for everyone out of their reach in an
+     * outage. */
+    if (!refusal &&
+        (entry.flags & ~stale->flags & (ENTRY_HAD_CREDENTIALS | ENTRY_GUARDED)) ==
+            ENTRY_HAD_CREDENTIALS &&
+        entry.lifetime <= 0)
+        refusal =
+            cache_fetch->cache_request.requester.has_cookie ? REASON_COOKIE : REASON_AUTHORIZATION;
     entry.origin = *origin;
 
     cache_fetch->refusal = refusal ? refusal : difficulty;
@@ -245,7 +261,10 @@ static enum reason begin_feeding(struct cache_fetch *cache_fetch, const struct a
 /* Whether a response that is not stored shows the stored one to be out of date. */
 static bool outdates_stored(const struct cache_fetch *cache_fetch, const struct http_head *response,
                             enum reason refusal) {
-    if (response->status == 304 || admission_spares_stored(refusal))
+    /* A copy that no revalidation replaces would be served for all of its stale-while-revalidate.
+     */
+    if (response->status == 304 ||
+        (admission_spares_stored(refusal) && !cache_fetch->is_background))
         return false;
     if (refusal == REASON_PARTIAL)
         return cache_fetch->stale &&
@@ -273,9 +292,8 @@ static bool is_beside_the_point(const struct cache_fetch *cache_fetch) {
     if (!cache_fetch->stale)
         return false;
     const struct entry *entry = &cache_fetch->stale->entry;
-    return is_redirected(cache_fetch) || (entry->flags & (ENTRY_REDIRECTED | ENTRY_GUARDED)) ||
-           entry_end_is_in_doubt(entry) ||
-           ((entry->flags & ENTRY_HAD_CREDENTIALS) && entry->lifetime <= 0);
+    return is_redirected(cache_fetch) || entry_end_is_in_doubt(entry) ||
+           (entry->flags & (ENTRY_REDIRECTED | ENTRY_HAD_CREDENTIALS | ENTRY_HAD_CUSTOM_FIELD));
 }
 
 enum cache_fetch_verdict cache_fetch_receive(struct cache_fetch *cache_fetch,

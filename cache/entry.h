@@ -40,6 +40,7 @@ enum entry_flag {
     /* Those credentials were only cookies, and tokens that Vary names. Version 0.1.0 did not say.
      */
     ENTRY_HAD_NO_LOGIN = 1 << 11,
+    ENTRY_HAD_CUSTOM_FIELD = 1 << 12, /* and no credentials; see struct requester */
 };
 
 struct entry {
@@ -76,7 +77,8 @@ static inline bool entry_end_is_in_doubt(const struct entry *entry) {
 }
 
 static inline bool entry_may_have_guessed_lifetime(const struct entry *entry) {
-    return !(entry->flags & ENTRY_HAD_CREDENTIALS) && !entry_end_is_in_doubt(entry);
+    return !(entry->flags & (ENTRY_HAD_CREDENTIALS | ENTRY_HAD_CUSTOM_FIELD)) &&
+           !entry_end_is_in_doubt(entry);
 }
 
 /* An entry and its small body, if it has one, in one allocation that is released with free(). */

@@ -23,7 +23,7 @@ struct attempt {
     struct candidate complete, streaming;
     struct fill *pending[WAIT_LIMIT + 1]; /* held; which one suits is known only after the store */
     size_t pending_count;
-    bool saw_other_variant;
+    bool saw_other_variant, saw_overdue_fetch;
 
     struct entry stored;
     const struct entry *best; /* the newer of `stored` and `complete`, or NULL */
@@ -85,9 +85,10 @@ static void consider_fill(void *context, struct fill *fill) {
     if (state.refusal)
         return;
     if (state.phase == FILL_PENDING) {
-        bool is_new_kind = fill->awaitable &&
-                           attempt->lookup->now < head_is_due(attempt->lookup, fill) &&
-                           attempt->pending_count < COUNT_OF(attempt->pending);
+        bool is_overdue = attempt->lookup->now >= head_is_due(attempt->lookup, fill);
+        attempt->saw_overdue_fetch |= is_overdue && fill->awaitable;
+        bool is_new_kind =
+            fill->awaitable && !is_overdue && attempt->pending_count < COUNT_OF(attempt->pending);
         for (size_t i = 0; i < attempt->pending_count; i++)
             is_new_kind &= !variant_equal(&attempt->pending[i]->expected, &fill->expected);
         if (is_new_kind)
@@ -266,6 +267,7 @@ static bool decide(struct attempt *attempt, enum origin_state origin) {
     const struct entry *best = attempt->best;
     enum fitness fitness =
         best ? cache_request_judge(&lookup->cache_request, best, lookup->now, origin) : UNFIT_STALE;
+    lookup->found_doubtful_body = best && entry_end_is_in_doubt(best);
     if (fitness == FIT)
         return serve_best(attempt);
 
@@ -274,7 +276,7 @@ static bool decide(struct attempt *attempt, enum origin_state origin) {
     const struct candidate *streaming = &attempt->streaming;
     if (fitness == FIT_WHILE_REVALIDATING) {
         bool is_due = cache_request_may_ask_origin(&lookup->cache_request, origin) &&
-                      !streaming->fill && !awaitable_fill(attempt) &&
+                      !streaming->fill && !awaitable_fill(attempt) && !attempt->saw_overdue_fetch &&
                       !cache_request_needs_reauthorization(&lookup->cache_request, best);
         return (!is_due || begin_cache_fetch(attempt, true)) && serve_best(attempt);
     }

@@ -29,11 +29,12 @@ struct lookup {
     struct cached_response cached;
     struct cache_fetch *cache_fetch; /* the caller takes it */
 
-    int64_t now;         /* when it was last run, on the cache's clock */
-    enum reason miss;    /* why the store alone would not do */
-    enum reason refusal; /* why the response will not be stored, if that is known already */
-    bool must_validate;  /* what is stored is stale, and says never to use it so */
-    bool is_collapsed;   /* the response is that of another's fetch */
+    int64_t now;              /* when it was last run, on the cache's clock */
+    enum reason miss;         /* why the store alone would not do */
+    enum reason refusal;      /* why the response will not be stored, if that is known already */
+    bool must_validate;       /* what is stored is stale, and says never to use it so */
+    bool found_doubtful_body; /* the client's own copy may be that one, cut short */
+    bool is_collapsed;        /* the response is that of another's fetch */
 
     enum lookup_wait wait;
     unsigned waits_left;

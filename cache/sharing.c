@@ -1,46 +1,69 @@
 #include "cache/sharing.h"
 
+#define WORD(text)                                                                                 \
+    { text, sizeof(text) - 1 }
+
 static bool ends_with_nocase(struct span word, struct span ending) {
     return word.length >= ending.length &&
            ascii_lower(word.data[word.length - 1]) == ending.data[ending.length - 1] &&
            span_equal_nocase(span_skip(word, word.length - ending.length), ending);
 }
 
-static bool is_word_for_secret(struct span word) {
-#define WORD(text)                                                                                 \
-    { text, sizeof(text) - 1 }
+static bool is_among(struct span word, const struct span *words, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (span_equal_nocase(word, words[i]))
+            return true;
+    return false;
+}
+
+static bool names_secret(struct span word) {
+    /* These end other words too, such as "bypass", so they count only alone. */
+    static const struct span short_words[] = {
+        WORD("pass"),     WORD("pwd"),   WORD("sid"),       WORD("otp"),
+        WORD("wsse"),     WORD("dpop"),  WORD("oidc"),      WORD("user"),
+        WORD("username"), WORD("login"), WORD("principal"), WORD("cert"),
+    };
     static const struct span endings[] = {
-        WORD("token"),       WORD("key"),           WORD("secret"),         WORD("password"),
-        WORD("passwd"),      WORD("passcode"),      WORD("passphrase"),     WORD("auth"),
-        WORD("jwt"),         WORD("authorization"), WORD("authentication"), WORD("credential"),
-        WORD("credentials"), WORD("session"),       WORD("sessionid"),      WORD("signature"),
-        WORD("cookie"),      WORD("bearer")};
-#undef WORD
+        WORD("token"),         WORD("key"),          WORD("secret"),         WORD("password"),
+        WORD("passwd"),        WORD("passcode"),     WORD("passphrase"),     WORD("auth"),
+        WORD("authorization"), WORD("authenticate"), WORD("authentication"), WORD("credential"),
+        WORD("jwt"),           WORD("session"),      WORD("signature"),      WORD("cookie"),
+        WORD("bearer"),
+    };
     for (size_t i = 0; i < COUNT_OF(endings); i++)
         if (ends_with_nocase(word, endings[i]))
             return true;
-    return false;
+    return is_among(word, short_words, COUNT_OF(short_words));
 }
 
-/* Programs send these with every request, logged in or not. */
-static bool only_looks_secret(struct span name) {
-    static const char *const names[] = {"npm-auth-type", "npm-session", "X-NuGet-Session-Id",
-                                        "X-Playback-Session-Id"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (span_equal_nocase(name, span_of(names[i])))
-            return true;
-    return false;
+static bool is_word_for_secret(struct span word) {
+    size_t suffix = ends_with_nocase(word, SPAN("id")) ? 2 : ends_with_nocase(word, SPAN("s"));
+    return names_secret(word) || (suffix && names_secret(span_first(word, word.length - suffix)));
+}
+
+/* Programs send these with every request, logged in or not. Only a browser itself sets Sec- fields.
+ */
+static bool is_harmless(const struct http_field *field) {
+    static const struct span names[] = {
+        WORD("CMCD-Session"),      WORD("npm-auth-type"),      WORD("npm-session"),
+        WORD("X-Client-Data"),     WORD("X-Forwarded-Host"),   WORD("X-Forwarded-Port"),
+        WORD("X-Forwarded-Proto"), WORD("X-NuGet-Session-Id"), WORD("X-Playback-Session-Id"),
+        WORD("X-Pub-Session-ID"),  WORD("X-Request-Id"),       WORD("X-Requested-With"),
+    };
+    return field->id != HTTP_OTHER_FIELD || field->hop_by_hop ||
+           span_equal_nocase(span_first(field->name, 4), SPAN("Sec-")) ||
+           ends_with_nocase(field->name, SPAN("-user-agent")) ||
+           is_among(field->name, names, COUNT_OF(names));
 }
 
 /* Such as Private-Token, X-API-Key, X-Auth-Email and Artifactory's X-JFrog-Art-Api. */
-static bool is_token(const struct http_field *field) {
-    if (field->id != HTTP_OTHER_FIELD || field->hop_by_hop)
-        return false;
-    struct span name = field->name;
-    for (size_t end = 1; end <= name.length; end++) {
-        bool ends_word = end == name.length || !ascii_is_letter(name.data[end]);
-        if (ends_word && is_word_for_secret(span_first(name, end)))
-            return !only_looks_secret(name);
+static bool names_token(struct span name) {
+    for (size_t start = 0, end = 0; end <= name.length; end++) {
+        if (end < name.length && ascii_is_letter(name.data[end]))
+            continue;
+        if (is_word_for_secret(span_skip(span_first(name, end), start)))
+            return true;
+        start = end + 1;
     }
     return ends_with_nocase(name, SPAN("-api"));
 }
@@ -50,10 +73,14 @@ struct requester requester_of(const struct http_head *request, const struct url 
                                   .has_authorization =
                                       http_has(request, HTTP_AUTHORIZATION) || url->had_userinfo,
                                   .has_cookie = http_has(request, HTTP_COOKIE)};
-    if (http_has(request, HTTP_OTHER_FIELD))
-        HTTP_EACH_FIELD (field, request) {
-            requester.has_token |= is_token(field);
-        }
+    if (!http_has(request, HTTP_OTHER_FIELD))
+        return requester;
+    HTTP_EACH_FIELD (field, request) {
+        if (is_harmless(field))
+            continue;
+        requester.has_token |= names_token(field->name);
+        requester.has_custom_field |= span_equal_nocase(span_first(field->name, 2), SPAN("X-"));
+    }
     return requester;
 }
 
@@ -69,7 +96,7 @@ static bool is_listed(struct span vary, struct span name) {
 static bool has_login_outside_variant(const struct requester *requester, struct span vary) {
     if (requester->has_token)
         HTTP_EACH_FIELD (field, requester->request) {
-            if (is_token(field) && !is_listed(vary, field->name))
+            if (!is_harmless(field) && names_token(field->name) && !is_listed(vary, field->name))
                 return true;
         }
     return requester->has_authorization;
@@ -77,7 +104,7 @@ static bool has_login_outside_variant(const struct requester *requester, struct 
 
 uint32_t sharing_flags(const struct requester *requester, struct span vary, bool reauthorizes) {
     if (!requester_has_login(requester) && !requester->has_cookie)
-        return 0;
+        return requester->has_custom_field ? ENTRY_HAD_CUSTOM_FIELD : 0;
     return ENTRY_HAD_CREDENTIALS | (reauthorizes ? ENTRY_GUARDED : 0) |
            (has_login_outside_variant(requester, vary) ? 0 : ENTRY_HAD_NO_LOGIN);
 }
@@ -87,17 +114,19 @@ enum sharing sharing_judge(const struct requester *requester, const struct entry
     bool had_credentials = entry->flags & ENTRY_HAD_CREDENTIALS;
     bool is_for_all = entry->flags & ENTRY_FOR_AUTHORIZED;
     bool has_login = !is_for_all && has_login_outside_variant(requester, entry->vary);
-    if (reauthorizes)
-        return had_credentials || has_login ? SHARING_NEEDS_REAUTHORIZATION : SHARING_ALLOWED;
+
+    bool may_be_personal =
+        (entry->flags & ENTRY_HAD_CUSTOM_FIELD) && entry->lifetime_source == LIFETIME_NONE;
+    if (reauthorizes && (had_credentials || has_login))
+        return SHARING_NEEDS_REAUTHORIZATION;
     if (has_login)
         return SHARING_FORBIDDEN;
     if (!had_credentials)
-        return SHARING_ALLOWED;
+        return may_be_personal ? SHARING_NEEDS_VALIDATION : SHARING_ALLOWED;
     /* What the end of a redirect says about sharing is about its own URL, which may be a secret. */
     if (entry->flags & (ENTRY_GUARDED | ENTRY_REDIRECTED))
         return SHARING_FORBIDDEN;
-    /* A token here is in the variant, so it is the one that the entry was fetched with. */
-    if (!is_for_all && !(entry->flags & ENTRY_HAD_NO_LOGIN) && !requester->has_token)
+    if (!is_for_all && !(entry->flags & ENTRY_HAD_NO_LOGIN))
         return SHARING_FORBIDDEN;
     return entry->lifetime > 0 ? SHARING_ALLOWED : SHARING_NEEDS_VALIDATION;
 }

@@ -14,6 +14,7 @@ struct requester {
     bool has_authorization; /* that field, or a name and password in the URL */
     bool has_token;         /* a field that is named like a secret, such as Private-Token */
     bool has_cookie;
+    bool has_custom_field; /* an X- field, which may be a credential of a kind that nobody knows */
 };
 
 struct requester requester_of(const struct http_head *request, const struct url *url);

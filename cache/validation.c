@@ -63,8 +63,14 @@ bool validation_range_applies(const struct http_head *request, const struct http
 static bool may_be_personal(const struct entry *entry, const struct http_head *stored) {
     if (entry->flags & ENTRY_GUARDED)
         return true;
-    if (!(entry->flags & ENTRY_HAD_CREDENTIALS) || (entry->flags & ENTRY_HAD_NO_LOGIN) ||
-        (entry->lifetime > 0 && !(entry->flags & ENTRY_ALWAYS_VALIDATE)))
+    bool had_login =
+        (entry->flags & (ENTRY_HAD_CREDENTIALS | ENTRY_HAD_NO_LOGIN)) == ENTRY_HAD_CREDENTIALS;
+    bool is_shared_while_fresh = (entry->flags & ENTRY_FOR_AUTHORIZED) && entry->lifetime > 0 &&
+                                 entry->lifetime_source != LIFETIME_RULE &&
+                                 !(entry->flags & ENTRY_ALWAYS_VALIDATE);
+    if (had_login
+            ? is_shared_while_fresh
+            : !(entry->flags & ENTRY_HAD_CUSTOM_FIELD) || entry->lifetime_source != LIFETIME_NONE)
         return false;
     struct http_directives said;
     http_directives_read(stored, &said);

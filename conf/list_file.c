@@ -231,6 +231,20 @@ static bool is_mostly_wrong(const struct reader *reader) {
     return reader->unusable.count && !reader->good_count;
 }
 
+/* A failed download may leave a few words, each of which would pass for a host. */
+static bool is_error_message(struct span text) {
+    static const char *const phrases[] = {
+        "not found",   "forbidden",   "unauthorized", "too many requests", "unavailable",
+        "bad gateway", "bad request", "gateway time", "server error",      "access denied"};
+    if (text.length > 200 || span_has(text, '.') || span_has(text, '#'))
+        return false;
+    for (; text.length; text = span_skip(text, 1))
+        for (size_t i = 0; i < COUNT_OF(phrases); i++)
+            if (span_equal_nocase(span_first(text, strlen(phrases[i])), span_of(phrases[i])))
+                return true;
+    return false;
+}
+
 void list_file_read(const struct list_file *file) {
     struct text_file text;
     int error = text_file_read(&text, file->path, FILE_LIMIT);
@@ -239,6 +253,10 @@ void list_file_read(const struct list_file *file) {
                    text_file_problem(error),
                    error == ENOENT && file->may_be_cut ? "; write @\"FILE\" if the name has spaces"
                                                        : "");
+    else if (is_error_message(text.unread))
+        faults_add(file->faults, (struct place){.name = file->path},
+                   "%s: the file holds a server's error message, and not a list",
+                   file->setting->key);
     else if (!text.unread.length) /* as a failed download leaves it */
         warnings_add(file->warnings, (struct place){.name = file->path}, "%s: the file is empty",
                      file->setting->key);

@@ -7,6 +7,7 @@
 #include "proxy/framing/http1_exchange.h"
 #include "proxy/framing/proxy_protocol.h"
 #include "proxy/frontend/http1_downstream.h"
+#include "proxy/upstream/fetch.h"
 
 #define ADMIN_CONNECTION_LIMIT 512
 /* Beyond this many, a refused connection is closed without waiting for it to read why. */
@@ -15,6 +16,7 @@
 #define LINGER_SILENCE (2 * SECOND)
 #define DISCARDS_PER_TURN 4
 #define RESET_CHECK_DELAY SECOND
+#define SWEEP_INTERVAL 100
 #define SHED_BATCH 16
 #define SHED_SEARCH_LIMIT 64
 /* A new connection is given this long to send its request before it counts as idle. */
@@ -151,9 +153,35 @@ static bool shed_one(struct expiry_queue *queue, int64_t age, const enum listene
     return false;
 }
 
+static size_t shed_deserted(const struct list *connections) {
+    size_t count = 0;
+    LIST_EACH (link, connections) {
+        struct connection *connection = connection_at(link);
+        if (http1_downstream_seems_deserted(connection->downstream)) {
+            follow(connection, http1_downstream_cancel(connection->downstream));
+            count++;
+        }
+    }
+    return count;
+}
+
+/* It looks at every running request, so it is not done too often. */
+static bool shed_left_behind(struct frontend *frontend) {
+    int64_t now = reactor_now(frontend->context->reactor);
+    if (now - frontend->swept_at < SWEEP_INTERVAL)
+        return false;
+    frontend->swept_at = now;
+    size_t shed = shed_deserted(&frontend->busy) + shed_deserted(&frontend->newly_busy.items);
+    shed += fetch_shed_unattended(frontend->context->upstream);
+    counter_add(&frontend->context->accounts->traffic.counts[TRAFFIC_SHED_CONNECTIONS], shed);
+    return shed > 0;
+}
+
 /* Those that cost least to lose go first. */
 static void shed(struct task *task) {
     struct frontend *frontend = OWNER_OF(task, struct frontend, shed);
+    if (shed_left_behind(frontend))
+        return;
     for (unsigned i = 0; i < SHED_BATCH; i++) {
         if (expiry_queue_expire_oldest(&frontend->context->upstream->pool.idle))
             count(frontend, TRAFFIC_SHED_CONNECTIONS);

@@ -16,6 +16,7 @@ struct frontend {
     struct expiry_queue unused, idle, newly_busy, lingering;
     struct list busy;
 
+    int64_t swept_at;     /* when it last shed what clients have left behind */
     size_t refused_count; /* of those that linger */
     struct free_list downstream_pool;
     struct waker shed_order;

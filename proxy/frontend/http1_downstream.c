@@ -271,6 +271,11 @@ enum http1_progress http1_downstream_advance(struct http1_downstream *downstream
     return downstream->progress == HTTP1_BEGUN ? read_head(downstream) : downstream->progress;
 }
 
+bool http1_downstream_seems_deserted(const struct http1_downstream *downstream) {
+    return downstream->request && !downstream->has_responded &&
+           timer_is_running(&downstream->timer);
+}
+
 enum http1_progress http1_downstream_cancel(struct http1_downstream *downstream) {
     if (downstream->request)
         request_cancel(downstream->request);

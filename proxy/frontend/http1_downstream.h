@@ -30,6 +30,8 @@ void http1_downstream_empty_pool(struct free_list *pool);
 /* Call it at first and whenever the socket's task has run, which it also does when the request
  * ends. */
 enum http1_progress http1_downstream_advance(struct http1_downstream *downstream);
+/* Whether its client has shut its side with nothing to read, and so has most likely left. */
+bool http1_downstream_seems_deserted(const struct http1_downstream *downstream);
 /* Ends any request where it stands. It is then over. */
 enum http1_progress http1_downstream_cancel(struct http1_downstream *downstream);
 

@@ -98,7 +98,7 @@ static bool plan_ranges(struct delivery *delivery, struct span asked,
 }
 
 bool delivery_plan(struct delivery *delivery, const struct http_head *request,
-                   const struct cached_response *cached) {
+                   const struct cached_response *cached, bool may_confirm) {
     const struct entry *entry = &cached->entry;
     bool status_has_body = http_status_has_body(entry->status);
     *delivery = (struct delivery){.status = entry->status,
@@ -110,7 +110,7 @@ bool delivery_plan(struct delivery *delivery, const struct http_head *request,
     if (!(delivery->stored = http_parse_stored(entry->head)))
         return false;
     int64_t wall = clock_wall();
-    if (validation_client_is_current(request, delivery->stored, wall)) {
+    if (may_confirm && validation_client_is_current(request, delivery->stored, wall)) {
         *delivery = (struct delivery){
             .status = 304, .length = HTTP_UNKNOWN_LENGTH, .stored = delivery->stored};
         return true;

@@ -18,9 +18,9 @@ struct delivery {
     struct multipart *multipart;
 };
 
-/* False if memory ran out. */
+/* Without `may_confirm` it is never a 304. False if memory ran out. */
 bool delivery_plan(struct delivery *delivery, const struct http_head *request,
-                   const struct cached_response *cached);
+                   const struct cached_response *cached, bool may_confirm);
 /* Leaves it zeroed. */
 void delivery_free(struct delivery *delivery);
 

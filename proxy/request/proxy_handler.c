@@ -257,7 +257,8 @@ static enum step prepare(struct proxy_handler *handler) {
     struct record *record = handler->responder.record;
     if (cached->is_lost)
         return start_again(handler);
-    if (!delivery->status && !delivery_plan(delivery, handler->route.request, cached))
+    if (!delivery->status && !delivery_plan(delivery, handler->route.request, cached,
+                                            !handler->lookup.found_doubtful_body))
         return fail_for_memory(handler);
     if (delivery->has_body && !cached->is_in_fill && entry_body_is_file(&cached->entry)) {
         enum piece_kind kind = cached_response_read(cached, delivery->run.start).kind;
@@ -283,7 +284,7 @@ static void settle_reason(struct proxy_handler *handler, bool is_last_look) {
 
 static enum step await_client(struct proxy_handler *handler, bool has_progressed) {
     return timer_await_progress(handler->timer, has_progressed,
-                                handler->options->upstream.transfer_timeout)
+                                handler->responder.context->options->upstream.transfer_timeout)
                ? STEP_WAIT
                : fail(handler, CAUSE_CLIENT_STALLED);
 }
@@ -370,7 +371,7 @@ void proxy_handler_begin(struct proxy_handler *handler) {
 }
 
 void proxy_handler_close(struct proxy_handler *handler) {
-    if (!handler->options)
+    if (!handler->failure)
         return;
     if (handler->responder.record->refusal_may_follow)
         settle_reason(handler, true);
@@ -378,5 +379,5 @@ void proxy_handler_close(struct proxy_handler *handler) {
     lookup_close(&handler->lookup);
     release_fetch(handler);
     http_head_release(handler->fetched);
-    handler->options = NULL;
+    handler->failure = NULL;
 }

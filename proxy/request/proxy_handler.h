@@ -29,7 +29,7 @@ enum proxy_stage {
 struct proxy_handler {
     struct responder responder;
     const struct proxy_options *options;
-    struct config_ref *config; /* on the options */
+    struct config_ref *config; /* on the options; neither is used once the head is sent */
     struct route route;
     struct timer *timer;
     struct failure *failure;

@@ -28,7 +28,8 @@ struct request {
     struct timer timer;
     struct request_context *context;
     struct downstream *downstream;
-    const struct proxy_options *options; /* this and the next are NULL while it is an open tunnel */
+    const struct proxy_options
+        *options; /* this and the next are NULL once it has no more use for them */
     struct config_ref *config;
     struct http_head *head;
     struct target target;
@@ -95,7 +96,7 @@ static enum step flush(struct request *request) {
     enum io outcome = body_flush(client);
     if (outcome != IO_WAIT)
         return outcome == IO_DONE ? STEP_DONE : fail(request, CAUSE_CLIENT_GONE);
-    int64_t timeout = request->options->upstream.transfer_timeout;
+    int64_t timeout = request->context->options->upstream.transfer_timeout;
     return timer_await_progress(&request->timer, client->sent != sent, timeout)
                ? STEP_WAIT
                : fail(request, CAUSE_CLIENT_STALLED);
@@ -255,6 +256,8 @@ static enum step begin_tunnel(struct request *request, struct upstream_stream *o
 static enum step proxy(struct request *request) {
     struct proxy_handler *handler = &request->proxy;
     enum step step = proxy_handler_step(handler);
+    if (step == STEP_WAIT && request->record.status)
+        drop_options(request);
     if (step != STEP_DONE)
         return step;
     if (handler->switched) {
@@ -323,7 +326,6 @@ static enum step tunnel(struct request *request) {
     case TUNNEL_ENDED:
         break;
     }
-    take_newest_options(request);
     return request->failure.cause ? enter(request, REQUEST_FAIL) : STEP_DONE;
 }
 

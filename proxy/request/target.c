@@ -90,19 +90,18 @@ bool target_read(struct target *target, const struct http_head *head, const stru
     return !failure->cause;
 }
 
-/* A name that a client could only have meant for this machine. */
-static bool names_this_machine(struct span host_field) {
-    struct url_room room;
-    struct url named;
-    return !host_field.length || (!url_parse_host(host_field, 80, &room, &named) &&
-                                  (named.address.family || !span_has(named.host, '.') ||
-                                   span_starts_with(named.host, SPAN("wpad."))));
-}
-
 /* A firewall may also lead another of this machine's own ports here, as port 80 for WPAD. */
 bool target_is_elsewhere(const struct http_head *head, const struct address *own,
                          const struct address *original) {
-    return original->family &&
-           (!address_same_host(original, own) ||
-            (original->port != own->port && !names_this_machine(http_value(head, HTTP_HOST))));
+    bool is_own_address = address_same_host(original, own);
+    if (!original->family || (is_own_address && original->port == own->port))
+        return false;
+    struct url_room room;
+    struct url named;
+    if (url_parse_host(http_value(head, HTTP_HOST), 80, &room, &named))
+        return !is_own_address;
+    struct span rest = named.host;
+    if (span_equal(span_cut(&rest, '.'), SPAN("wpad")))
+        return false;
+    return !is_own_address || (!named.address.family && rest.length);
 }

@@ -36,6 +36,7 @@ struct server {
     struct cache cache;
     struct broadcast broadcast;
     struct connection_limits limits;
+    struct parent_activity parent_activity;
     struct admin admin;
     struct workers *workers;
     struct frontend **frontends;
@@ -180,7 +181,7 @@ static bool start_shards(struct server *server) {
         admin->accounts[i] = &server->shards[i].accounts;
         server->frontends[i] = &server->shards[i].frontend;
     }
-    struct shared shared = {admin, server->workers, &server->limits};
+    struct shared shared = {admin, server->workers, &server->limits, &server->parent_activity};
     for (size_t i = 0; i < count; i++)
         if (!shard_start(&server->shards[i], server->reloader.snapshot, &shared,
                          server->reloader.logger))

@@ -57,6 +57,7 @@ static bool open_shard(struct shard *shard, struct snapshot *snapshot, const str
                                   .cache = &shard->cache,
                                   .workers = shared->workers,
                                   .accounts = &shard->accounts,
+                                  .parent_activity = shared->parent_activity,
                                   .shed = &shard->frontend.shed};
     list_init(&upstream->detached_fetches);
     pipe_pool_init(&upstream->pipes, reactor);

@@ -23,6 +23,7 @@ struct shared {
     struct admin *admin;
     struct workers *workers;
     struct connection_limits *limits;
+    struct parent_activity *parent_activity;
 };
 
 struct shard {

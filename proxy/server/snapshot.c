@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "conf/load.h"
+#include <malloc.h>
 
 struct snapshot_ref {
     struct config_ref config;
@@ -77,6 +78,7 @@ static void dispose(struct job *job) {
     tls_setup_close(&snapshot->tls);
     settings_free(snapshot->settings);
     free(snapshot);
+    malloc_trim(0); /* or the allocator keeps the memory of long lists */
 }
 
 void snapshot_release(struct snapshot *snapshot) {

@@ -146,7 +146,12 @@ void tls_accept_explain(const struct tls_accept *handshake, struct failure *fail
     case SSL_R_SSLV3_ALERT_CERTIFICATE_UNKNOWN:
         failure_describe(failure, CAUSE_CA_REFUSED, "it does not trust Larder's CA");
         break;
-    default:
-        failure_describe(failure, CAUSE_CLIENT_TLS_FAILED, "%s", tls_session_problem(session));
+    default: /* GnuTLS, and so apt and wget, just hangs up */
+        if (handshake->leaf && (!session->error || ERR_GET_REASON(session->error) ==
+                                                       SSL_R_UNEXPECTED_EOF_WHILE_READING))
+            failure_describe(failure, CAUSE_CA_REFUSED,
+                             "it hung up when it was shown Larder's certificate");
+        else
+            failure_describe(failure, CAUSE_CLIENT_TLS_FAILED, "%s", tls_session_problem(session));
     }
 }

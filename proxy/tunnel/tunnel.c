@@ -97,6 +97,9 @@ static enum tunnel_outcome end_if_idle(struct tunnel *tunnel) {
 static enum tunnel_outcome relay(struct tunnel *tunnel, struct failure *failure) {
     pump(tunnel, &tunnel->down);
     pump(tunnel, &tunnel->up);
+    if (tunnel->down.moved_at == reactor_now(tunnel->upstream->reactor))
+        parent_activity_note(tunnel->upstream->parent_activity, tunnel->order.origin->parent_id,
+                             tunnel->down.moved_at);
     if (is_over(&tunnel->up, &tunnel->down) || is_over(&tunnel->down, &tunnel->up))
         return TUNNEL_ENDED;
     if (tunnel->is_draining)

@@ -21,6 +21,8 @@ struct dial {
     struct happy_eyeballs *race;
     struct origin_connection *connection;
 
+    int64_t asked_at;
+    bool has_more_time;
     unsigned interim_count;
     struct tls_connect handshake;
     struct failure *failure;
@@ -104,10 +106,9 @@ static enum step connect_to_hop(struct dial *dial) {
     if (!forward_connect(&dial->connection->stream, dial->route, dial->parent,
                          &dial->upstream->head_text))
         return fail_for_memory(dial);
-    /* The parent may need as long to connect as Larder would. The last one is given time to say so.
-     */
-    timer_start(&dial->deadline,
-                (next_parent(dial) ? 1 : 2) * dial->route->options->connect_timeout);
+    dial->asked_at = reactor_now(dial->upstream->reactor);
+    dial->has_more_time = false;
+    timer_start(&dial->deadline, dial->route->options->connect_timeout);
     return enter(dial, DIAL_PARENT_CONNECT);
 }
 
@@ -121,6 +122,8 @@ static enum cause cause_of_refusal(int status) {
 
 static enum step take_parents_answer(struct dial *dial, struct http_head *answer) {
     int status = answer->status;
+    parent_activity_note(dial->upstream->parent_activity, dial->parent->id,
+                         reactor_now(dial->upstream->reactor));
     http_head_release(answer);
     if (status < 200 && ++dial->interim_count <= INTERIM_LIMIT)
         return STEP_CONTINUE;
@@ -134,6 +137,22 @@ static enum step take_parents_answer(struct dial *dial, struct http_head *answer
         failure_describe(dial->failure, cause_of_refusal(status), "%s answered %d to CONNECT",
                          dial->parent->authority, status);
     return STEP_DONE;
+}
+
+/* A parent may need as long to connect as Larder would, so it is given time to say that it could
+ * not, unless it seems dead and there is another. */
+static enum step take_silence(struct dial *dial) {
+    if (dial->has_more_time) {
+        failure_describe(dial->failure, CAUSE_CONNECT_TIMEOUT, "the parent %s did not answer",
+                         dial->parent->authority);
+        return STEP_DONE;
+    }
+    if (next_parent(dial) &&
+        !parent_activity_since(dial->upstream->parent_activity, dial->parent->id, dial->asked_at))
+        return fail_over(dial, &(struct failure){.cause = CAUSE_RESPONSE_TIMEOUT});
+    dial->has_more_time = true;
+    timer_start(&dial->deadline, dial->route->options->connect_timeout);
+    return STEP_WAIT;
 }
 
 static enum step await_parent(struct dial *dial) {
@@ -153,13 +172,8 @@ static enum step await_parent(struct dial *dial) {
     if (fault.cause)
         failure_describe(dial->failure, CAUSE_PARENT_FAILED, "the answer of %s is not valid, as %s",
                          dial->parent->authority, fault.detail);
-    else if (!dial->deadline.expired)
-        return STEP_WAIT;
-    else if (next_parent(dial))
-        return fail_over(dial, &(struct failure){.cause = CAUSE_RESPONSE_TIMEOUT});
     else
-        failure_describe(dial->failure, CAUSE_CONNECT_TIMEOUT, "the parent %s did not answer",
-                         dial->parent->authority);
+        return dial->deadline.expired ? take_silence(dial) : STEP_WAIT;
     return STEP_DONE;
 }
 

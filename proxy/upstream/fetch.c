@@ -28,6 +28,7 @@ struct fetch {
     struct redirects redirects;
     struct relay download;
     int64_t fed_at;
+    int64_t transfer_timeout, unattended_timeout; /* it lets go of its options at the head */
     bool had_copy, is_complete;
 
     struct link link; /* the rest is for once it is detached */
@@ -35,10 +36,6 @@ struct fetch {
     int64_t unattended_since; /* when it was first without a client; 0 if it never was */
     uint64_t unattended_bytes;
 };
-
-static const struct upstream_options *options_of(const struct fetch *fetch) {
-    return fetch->order.route.options;
-}
 
 static struct body_source *body_of(const struct fetch *fetch) {
     return roundtrip_stream(fetch->roundtrip)->response_body;
@@ -89,6 +86,10 @@ static enum step take_response(struct fetch *fetch, struct http_head *response,
         status->refusal = cache_fetch->refusal;
     }
     fetch->fed_at = reactor_now(fetch->upstream->reactor);
+    /* A body may go on for days, and would keep the configuration in memory as long. */
+    config_ref_release(fetch->order.config);
+    fetch->order.config = NULL;
+    fetch->order.route.options = NULL;
     fetch->is_complete = status->verdict != CACHE_FETCH_FEED;
     if (status->verdict == CACHE_FETCH_FEED)
         return enter(fetch, FETCH_FEED);
@@ -152,10 +153,18 @@ static enum step hold(struct fetch *fetch) {
     return fetch->order.wake ? STEP_WAIT : enter(fetch, FETCH_DONE);
 }
 
+static void note_activity(const struct fetch *fetch) {
+    const struct upstream *upstream = fetch->upstream;
+    parent_activity_note(upstream->parent_activity, roundtrip_stream(fetch->roundtrip)->parent_id,
+                         reactor_now(upstream->reactor));
+}
+
 static enum step relay(struct fetch *fetch) {
     struct failure *failure = &fetch->status.failure;
     const struct http_head *response = fetch->status.response;
     bool has_moved = relay_pump(&fetch->download);
+    if (has_moved)
+        note_activity(fetch);
     has_moved |= roundtrip_pump_upload(fetch->roundtrip, failure);
     /* A client that is refused may well stop sending, and should still hear the rest. */
     bool is_accepted = response->status < 300;
@@ -169,7 +178,7 @@ static enum step relay(struct fetch *fetch) {
                          !fetch->order.route.request->is_1_0 &&
                          roundtrip_is_uploading(fetch->roundtrip);
     if ((state == RELAY_DONE ? awaits_upload : relay_is_running(&fetch->download)) &&
-        timer_await_progress(&fetch->timer, has_moved, options_of(fetch)->transfer_timeout))
+        timer_await_progress(&fetch->timer, has_moved, fetch->transfer_timeout))
         return STEP_WAIT;
     static const enum cause causes[] = {
         [RELAY_AWAITS_SENDER] = CAUSE_TRANSFER_TIMEOUT,
@@ -199,7 +208,7 @@ static enum step feed(struct fetch *fetch) {
         struct span content;
         enum body_read outcome = body->ops->read(body, room, &content);
         if (outcome == BODY_STARVED) {
-            int64_t late_at = fetch->fed_at + options_of(fetch)->transfer_timeout;
+            int64_t late_at = fetch->fed_at + fetch->transfer_timeout;
             return now >= late_at ? fail(fetch, CAUSE_TRANSFER_TIMEOUT)
                                   : wait_until(fetch, late_at);
         }
@@ -208,6 +217,7 @@ static enum step feed(struct fetch *fetch) {
         if (outcome != BODY_CONTENT)
             return fail(fetch, CAUSE_TRUNCATED);
         fetch->fed_at = now;
+        note_activity(fetch);
         if (!feed_add(cache_fetch->fill, content, body->has_ended,
                       cache_fetch->policy.max_object_size))
             return fail_for_memory(fetch);
@@ -312,7 +322,7 @@ static bool is_abandoned(struct fetch *fetch) {
         timer_stop(&fetch->unattended_timer);
         return false;
     }
-    int64_t allowed = options_of(fetch)->unattended_fill_timeout;
+    int64_t allowed = fetch->unattended_timeout;
     if (cache_fetch->is_background)
         allowed = MAX(allowed, LEAST_BACKGROUND_TIME);
     if (!allowed || fill_inspect(cache_fetch->fill).refusal ||
@@ -360,6 +370,8 @@ struct fetch *fetch_start(struct upstream *upstream, const struct fetch_order *o
     *fetch = (struct fetch){.upstream = upstream,
                             .order = *order,
                             .task.run = run,
+                            .transfer_timeout = order->route.options->transfer_timeout,
+                            .unattended_timeout = order->route.options->unattended_fill_timeout,
                             .had_copy = order->cache_fetch && order->cache_fetch->stale};
     char *room = (char *)(fetch + 1);
     fetch->order.route.url = url_over(&order->route.url, span_place(url, &room));
@@ -404,6 +416,18 @@ enum reason fetch_bypass_reason(const struct route *route, const struct upstream
     if (pin->stream && pool_is_pinned(pin, &route->url))
         return REASON_CONNECTION_AUTH;
     return upgrade_is_offered(route) ? REASON_UPGRADE : REASON_NONE;
+}
+
+size_t fetch_shed_unattended(struct upstream *upstream) {
+    size_t count = 0;
+    LIST_EACH (link, &upstream->detached_fetches) {
+        struct fetch *fetch = OWNER_OF(link, struct fetch, link);
+        if (!fill_has_readers(fetch->order.cache_fetch->fill)) {
+            destroy(fetch);
+            count++;
+        }
+    }
+    return count;
 }
 
 void fetch_stop_all(struct upstream *upstream) {

@@ -53,6 +53,8 @@ struct upstream_stream *fetch_take_stream(struct fetch *fetch);
 
 /* Why the way that a request goes keeps it from the cache, or REASON_NONE. */
 enum reason fetch_bypass_reason(const struct route *route, const struct upstream_pin *pin);
+/* Ends the detached fetches that have no client, as descriptors have run out. Returns how many. */
+size_t fetch_shed_unattended(struct upstream *upstream);
 /* Ends the fetches that are detached. */
 void fetch_stop_all(struct upstream *upstream);
 

@@ -131,7 +131,7 @@ static bool give_up_on_parent(struct roundtrip *roundtrip, enum cause cause) {
 static bool watch_parent(struct roundtrip *roundtrip) {
     int place = parent_place(roundtrip);
     if (place < 0 || !has_other_parent(roundtrip, place) || roundtrip->interim_count ||
-        roundtrip->upload.state == RELAY_AWAITS_SENDER)
+        roundtrip_is_uploading(roundtrip))
         return false;
     if (!roundtrip->parent_asked_at) {
         roundtrip->parent_asked_at = now(roundtrip);
@@ -141,7 +141,8 @@ static bool watch_parent(struct roundtrip *roundtrip) {
         !(roundtrip->timer.expired && timer_is_running(&roundtrip->parent_timer)))
         return false;
     timer_stop(&roundtrip->parent_timer);
-    return roundtrip->upstream->parent_heard_at[place] <= roundtrip->parent_asked_at &&
+    return !parent_activity_since(roundtrip->upstream->parent_activity,
+                                  roundtrip->stream->parent_id, roundtrip->parent_asked_at) &&
            give_up_on_parent(roundtrip, CAUSE_RESPONSE_TIMEOUT);
 }
 
@@ -160,9 +161,8 @@ static enum step take_hang_up(struct roundtrip *roundtrip) {
 }
 
 static enum step take_head(struct roundtrip *roundtrip, struct http_head *head) {
-    int place = parent_place(roundtrip);
-    if (place >= 0)
-        roundtrip->upstream->parent_heard_at[place] = now(roundtrip);
+    parent_activity_note(roundtrip->upstream->parent_activity, roundtrip->stream->parent_id,
+                         now(roundtrip));
     if (head->status == 408 && may_retry(roundtrip)) { /* its goodbye to an idle connection */
         http_head_release(head);
         return dial_again(roundtrip);

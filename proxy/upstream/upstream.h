@@ -6,6 +6,7 @@
 #include "core/pipe.h"
 #include "dns/resolver.h"
 #include "proxy/accounting/accounts.h"
+#include "proxy/upstream/parent_activity.h"
 #include "proxy/upstream/pool.h"
 
 struct upstream {
@@ -14,14 +15,14 @@ struct upstream {
     struct dns_resolver *resolver;
     struct workers *workers;
     struct accounts *accounts;
+    struct parent_activity *parent_activity; /* shared */
     /* Run when descriptors have run out. It closes idle connections, and counts them as shed. */
     struct task *shed;
 
     struct pool pool;
     struct pipe_pool pipes;
-    struct list detached_fetches;          /* those that no request is driving */
-    struct buffer head_text;               /* for the head that is being sent */
-    int64_t parent_heard_at[PARENT_LIMIT]; /* when each last answered a request, by its place */
+    struct list detached_fetches; /* those that no request is driving */
+    struct buffer head_text;      /* for the head that is being sent */
 };
 
 #endif

@@ -34,6 +34,19 @@ def test_an_intercepted_request_is_not_counted_with_its_connect(start, ca, secur
     larder.settle(requests=4, hits=3, misses=1, intercepted=5, ca_refusals=1, tunnels=0, errors=0)
 
 
+def test_a_client_that_hangs_up_at_the_certificate_has_refused_it(start, secure):
+    larder = start(intercept="origin.test", connect_ports=secure.port)
+    client, hello = larder.connect(), ssl.MemoryBIO()
+    client.get(f"origin.test:{secure.port}", "CONNECT")
+    with pytest.raises(ssl.SSLWantReadError):
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).wrap_bio(
+            ssl.MemoryBIO(), hello, server_hostname="origin.test").do_handshake()
+    client.send(hello.read())
+    assert client.read_some()
+    client.close()
+    larder.settle(ca_refusals=1, errors=0)
+
+
 def test_larders_own_pages_are_neither_requests_nor_a_saving(larder):
     for path in "/healthz", "/", "/proxy.pac":
         assert larder.get(path).status == 200
@@ -65,7 +78,7 @@ def test_so_is_the_rest_of_a_download_whose_client_has_left(start, origin, gate)
 
 @cases("address, host, status", elsewhere=("127.0.0.9", "example.test", 400),
        by_address=("127.0.0.9", "127.0.0.9", 400), by_dns=("127.0.0.1", "example.test", 400),
-       for_wpad=("127.0.0.1", "wpad.example.test", 200))
+       for_wpad=("127.0.0.9", "wpad.example.test", 200))
 def test_a_redirected_connection_is_told_what_is_wrong(neighbour, larder, address, host, status):
     subprocess.run(["nft", "-f", "-"], check=True, text=True, input=f"""table ip nat {{
         chain output {{

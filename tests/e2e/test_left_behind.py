@@ -7,7 +7,6 @@ import pathlib
 import re
 import resource
 import signal
-import socket
 import subprocess
 import time
 
@@ -53,21 +52,40 @@ def test_a_fetch_ends_soon_after_its_last_client(larder, origin, head):
     assert larder.explain(url)["not_stored"]["reason"] == "abandoned"
 
 
-def test_one_silent_origin_cannot_take_all_the_fills(start, origin):
-    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    if most < 17_000:
+def test_one_silent_origin_cannot_take_all_the_fills(start, origin, dns):
+    if resource.getrlimit(resource.RLIMIT_NOFILE)[1] < 17_000:
         pytest.skip("it needs 17,000 descriptors")
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    larder = start(connect_timeout="5m", unattended_fill_timeout="5m")
-    with socket.create_server(("127.0.0.1", 0), backlog=0) as silent:
-        for number in range(16_500):
-            client = larder.ask(f"http://127.0.0.1:{silent.getsockname()[1]}/{number}")
-            if number % 500 == 499:
-                larder.settle(requests=number + 1)
-            client.reset()
-        assert larder.stats()["fills"] == 8192
-        url = origin.serve(fresh())
-        assert [larder.get(url).outcome for _ in range(2)] == ["uri-miss", "hit"]
+    larder = start(dns_timeout="5m", unattended_fill_timeout="5m", threads=1)
+    dns.withheld.add("silent.test")
+    for number in range(16_500):
+        client = larder.ask(f"http://silent.test/{number}")
+        if number % 500 == 499:
+            larder.settle(requests=number + 1)
+        client.reset()
+    assert larder.stats()["fills"] == 8192
+    url = origin.serve(fresh())
+    assert [larder.get(url).outcome for _ in range(2)] == ["uri-miss", "hit"]
+
+
+def test_what_clients_have_left_behind_makes_way_when_descriptors_run_out(start, origin):
+    larder = start(threads=1, unattended_fill_timeout="5m")
+    resource.prlimit(larder.process.pid, resource.RLIMIT_NOFILE, (300, 300))
+    with Origin() as silent:
+        for number in range(400):
+            with larder.ask(silent.serve(echo)):
+                silent.saw(number + 1)
+    assert larder.get(origin.serve(fresh())).text == "hello"
+
+
+def test_a_silent_origin_is_sent_one_revalidation_at_a_time(start, origin, gate):
+    larder = start(collapse_timeout="100ms")
+    url = origin.serve(stale(cache_control="max-age=100, stale-while-revalidate=999"), gate)
+    for _ in range(2):
+        larder.get(url)
+    gate.reached()
+    time.sleep(0.2)  # until that fetch is overdue
+    assert larder.get(url).outcome == "hit"
+    larder.settle(fills=1)
 
 
 def test_nobody_waits_for_a_fetch_that_is_overdue(start, origin, gate):
@@ -115,22 +133,22 @@ def test_a_pause_is_not_taken_for_a_timeout(start, origin, gate, directives):
     assert {response.body for response in responses} == {b"hello"}
 
 
-@cases("is_upgrade", connect=False, websocket=True)
-def test_a_tunnel_holds_no_configuration(start, origin, tmp_path, is_upgrade):
-    (hosts := tmp_path / "hosts").write_text("".join(f"host-{n}.test\n" for n in range(200_000)))
+@cases("kind", tunnel="tunnel", websocket="websocket", relayed="no-store", stored="max-age=99")
+def test_what_goes_on_for_long_holds_no_configuration(start, origin, tmp_path, kind):
+    (hosts := tmp_path / "hosts").write_text("".join(f"host-{n}.test\n" for n in range(100_000)))
     text = f"deny-hosts = @{hosts}\n"
     larder = start(text, connect_ports=origin.port, environment={
         "ASAN_OPTIONS": "quarantine_size_mb=0:allocator_release_to_os_interval_ms=0"})
-    switch = origin.serve([Reply(status=101, upgrade="websocket", connection="Upgrade"), echo])
-    offer = {"connection": "Upgrade", "upgrade": "websocket"}
+    offer = {"connection": "Upgrade", "upgrade": "websocket"} if kind == "websocket" else {}
+    head = Reply(status=101, **offer).head if offer else Reply(cache_control=kind).head
     size, before = hosts.stat().st_size / (1 << 20), larder.heap()
     for _ in range(12):
-        if is_upgrade:
-            assert larder.connect().get(switch, **offer).status == 101
-        else:
+        if kind == "tunnel":
             tunnel(larder, origin)
+        else:
+            larder.ask(origin.serve([head, echo]), **offer).head()
         assert larder.reload(text).status == 200
-    eventually(lambda: larder.heap() - before < 6 * size, "the old lists to be freed")
+    eventually(lambda: larder.heap() - before < 8 * size, "the old lists to be freed")
 
 
 def test_term_closes_idle_tunnels_and_waits_for_busy_ones(start, origin):
@@ -170,17 +188,19 @@ def test_but_a_post_is_not_sent_twice(start):
         assert (len(first.requests), len(second.requests)) == (1, 1)
 
 
-def test_nor_is_a_slow_origin_held_against_a_parent_that_answers_others(start, gate):
+@cases("slow", plain=("http://slow.test/", "GET"), tunnel=("slow.test:443", "CONNECT"))
+@cases("quick", plain=("http://quick.test/", "GET"), tunnel=("quick.test:443", "CONNECT"))
+def test_nor_is_a_slow_origin_held_against_a_parent_that_answers_others(start, gate, slow, quick):
     with Origin() as first, Origin() as second:
-        larder = start(parent=[first.authority, second.authority], connect_timeout="2s", threads=1)
-        first.serve([gate, Reply(b"at last")], path="http://slow.test/")
-        first.serve(Reply(), path="http://quick.test/")
-        slow, until = larder.ask("http://slow.test/"), time.monotonic() + 2.5
-        while time.monotonic() < until:
-            assert larder.get("http://quick.test/").status == 200
-            time.sleep(0.05)
+        larder = start(parent=[first.authority, second.authority], connect_timeout="3s")
+        first.serve([gate, Reply(b"")], path=slow[0])
+        first.serve(Reply(b""), path=quick[0])
+        waiting, until = larder.ask(*slow), time.monotonic() + 3.2
+        while time.monotonic() < until:  # the time itself is what is tested
+            assert larder.get(*quick).status == 200
+            time.sleep(0.1)
         gate.open()
-        assert slow.response().text == "at last" and not second.connections
+        assert waiting.response().status == 200 and not second.connections
 
 
 def test_a_stale_copy_is_served_when_no_more_names_can_be_looked_up(start, origin, dns):

@@ -194,3 +194,13 @@ def test_a_pattern_for_files_is_warned_of(check):
     for done in check("", value="*.exe"), check("*.tar.gz\n"), check("", value="*.ZIP"):
         assert done.returncode == 0 and "not files of that type" in done.stderr
     assert check("", value="*.ru .zip *.exe.test").stderr == ""
+
+
+@pytest.mark.parametrize("text", ["Not Found", "Too Many Requests\n", "404: Not Found"])
+def test_a_failed_download_in_plain_text_does_not_replace_a_list(start, tmp_path, text):
+    (hosts := tmp_path / "hosts").write_text("ads.test\n")
+    larder = start(deny_hosts=f"@{hosts}")
+    hosts.write_text(text)
+    refusal = larder.reload("")
+    assert refusal.status == 400 and "error message, and not a list" in refusal.text
+    assert larder.get("http://ads.test/").status == 403

@@ -10,7 +10,8 @@ from trials.doubtful import CUT, LONG, OLD, PERSONAL, SOUND
 from trials.samples import ORIGIN
 
 TOKENS = ["Private-Token", "X-API-Key", "apikey", "X-Auth-Email", "X-Authorization",
-          "X-Session-Id", "Cf-Access-Jwt-Assertion", "X-JFrog-Art-Api", "X-Amz-Security-Token"]
+          "X-Session-Id", "Cf-Access-Jwt-Assertion", "X-JFrog-Art-Api", "X-Amz-Security-Token",
+          "X-ApiKeys", "X-TokenId", "X-FTL-SID", "X-Pwd", "DPoP", "Remote-User", "X-WSSE"]
 ANY_AGE = {"cache_control": "max-stale, stale-if-error=2000000000"}
 
 
@@ -57,8 +58,44 @@ def test_a_token_that_vary_names_has_a_variant_of_its_own(larder, origin):
 def test_fields_that_only_look_like_tokens_get_hits(larder, origin):
     url = origin.serve(fresh())
     larder.get(url)
-    for name in "npm-auth-type", "npm-session", "X-Keyboard", "X-Author", "X-GitHub-Api-Version":
+    for name in ("npm-auth-type", "npm-session", "X-Keyboard", "X-Author", "X-GitHub-Api-Version",
+                 "Sec-Fetch-User", "X-Amz-User-Agent", "X-Bypass", "X-Pub-Session-ID"):
         assert larder.get(url, **{name: "1"}).outcome == "hit", name
+
+
+@cases("fields", guess={"last_modified": OLD}, etag={"etag": '"a"'})
+def test_an_unknown_field_may_be_a_credential_too(larder, origin, fields):
+    online, offline = (origin.serve(personal("X-Access-Code", **fields)) for _ in range(2))
+    for url in online, offline:
+        assert larder.get(url, x_access_code="ann").text == "ann"
+    assert larder.get(online).text == "nobody"
+    origin.go_down()
+    assert larder.get(offline, **ANY_AGE).status == 502
+
+
+def test_a_strangers_head_does_not_make_a_response_public(larder, origin):
+    mine = Reply(b"ann", cache_control="no-cache, must-revalidate, max-age=60", etag='"ann"',
+                 last_modified=OLD)
+    url = origin.serve(mine, fresh(b"log in", chunked=True, last_modified=OLD))
+    assert larder.get(url, authorization="Bearer ann").cache["stored"]
+    larder.get(url, "HEAD")
+    assert larder.get(url).text == "log in"
+
+
+def test_one_users_confirmation_leaves_a_public_copy_public(larder, origin):
+    url = origin.serve(Reply(cache_control="public, max-age=0", etag='"a"'), Reply(status=304))
+    larder.get(url)
+    assert larder.get(url, cookie="a").cache["fwd-status"] == "304"
+    origin.go_down()
+    assert larder.get(url).text == "hello"
+
+
+def test_a_revalidation_that_cannot_be_stored_still_ends_the_old_copy(larder, origin):
+    lenient = {"cache_control": "max-age=0, stale-while-revalidate=999"}
+    url = origin.serve(Reply(b"old", **lenient), Reply(b"new", **lenient))
+    assert [larder.get(url, cookie=cookie).text for cookie in (None, "a")] == ["old", "old"]
+    larder.settle(background_fetches=1)
+    assert larder.get(url, cookie="a").text == "new"
 
 
 def test_a_password_in_the_url_is_a_credential(larder, origin):
@@ -112,6 +149,15 @@ def test_and_is_then_never_confirmed(larder, origin):
     assert larder.get(url, cache_control="no-cache").text == "the first part and the rest"
 
 
+def test_nor_is_the_copy_that_a_client_has_of_it(larder, origin):
+    url = origin.serve([CUT.replace(b"ETag", b"Cache-Control: max-age=999\r\nETag"), hang_up],
+                       whole_or_confirmed)
+    larder.get(url)
+    assert larder.get(url, if_none_match='"whole"').status == 200
+    reloaded = larder.get(url, if_none_match='"whole"', cache_control="max-age=0")
+    assert (reloaded.status, reloaded.text) == (200, "the first part and the rest")
+
+
 @cases("head", icy=b"ICY 200 OK\r\nContent-Length: 15",
        chunks_and_a_length=b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\nTransfer-Encoding: chunked")
 def test_an_irregular_response_is_not_stored(larder, origin, head):
@@ -127,8 +173,8 @@ def upgraded(start, tmp_path):
     with tarfile.open(pathlib.Path(__file__).parent / "fixtures/cache-doubtful.tar.xz") as archive:
         archive.extractall(tmp_path)
     with Origin() as parent:
-        yield parent, lambda **settings: start(cache_dir=tmp_path / "cache",
-                                               parent=parent.authority, **settings)
+        yield parent, lambda *text, **settings: start(*text, cache_dir=tmp_path / "cache",
+                                                      parent=parent.authority, **settings)
 
 
 @cases("settings", online={}, offline={"offline": "yes"})
@@ -149,3 +195,10 @@ def test_a_cut_body_that_was_stored_before_is_fetched_again(upgraded):
     parent, start = upgraded
     parent.serve(whole_or_confirmed, path=ORIGIN + "/cut")
     assert start().get(ORIGIN + "/cut").text == "the first part and the rest"
+
+
+def test_a_new_rule_does_not_have_an_old_response_confirmed_by_date(upgraded):
+    parent, start = upgraded
+    parent.serve(personal("Private-Token"), path=ORIGIN + "/token-guess")
+    larder = start("[rule a]\nlifetime = 1s\nrecheck-authorization = yes\n")
+    assert larder.get(ORIGIN + "/token-guess").text == "nobody"

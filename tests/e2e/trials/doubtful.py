@@ -22,9 +22,9 @@ PERSONAL = {
                      {"cache_control": "public", "last_modified": OLD}),
     "/cookie-lenient": (COOKIE, {"cache_control": "max-age=0, stale-while-revalidate=2000000000",
                                  "set_cookie": "user=ann"}),
+    "/token-varied": (TOKEN, {"cache_control": LONG, "vary": "Private-Token"}),
 }
 SOUND = {
-    "/token-varied": (TOKEN, {"cache_control": LONG, "vary": "Private-Token"}),
     "/cookie-public": (COOKIE, {"cache_control": f"public, {LONG}"}),
 }
 CUT = f'HTTP/1.1 200 OK\r\nETag: "whole"\r\nLast-Modified: {OLD}\r\n\r\nthe first pa'.encode()
