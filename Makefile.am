@@ -178,6 +178,7 @@ unit_tests = \
 	tests/unit/http/value_test \
 	tests/unit/proxy/access/basic_auth_test \
 	tests/unit/proxy/access/rules_test \
+	tests/unit/proxy/request/request_test \
 	tests/unit/proxy/tls/authority_test \
 	$(END)
 

@@ -80,14 +80,14 @@ static void invalidate_url(struct cache_handle *handle, struct span url) {
     bool has_key = store_key_make(&key, url);
     struct ban fills = {.selector = {has_key ? SELECT_URL : SELECT_ALL, url},
                         .hash = has_key ? key.hash : 0};
-    bool submitted = registry_doom(cache->registry, &fills, false).some_submitted;
+    bool submitted = registry_purge_fills(cache->registry, &fills, false).some_submitted;
     if (!has_key)
         removals_drop_all(cache->removals, store_next_serial(cache->store));
     else if (submitted || may_be_stored(handle, &key))
         removals_drop(cache->removals, url, key.hash, NULL, store_next_serial(cache->store));
     else
         return;
-    registry_doom(cache->registry, &fills, false); /* any begun from the entry meanwhile */
+    registry_purge_fills(cache->registry, &fills, false); /* any begun from the entry meanwhile */
 }
 
 void cache_invalidate(struct cache_handle *handle, const struct url *url,

@@ -282,7 +282,7 @@ static void drop_outdated(struct cache_fetch *cache_fetch) {
                           .spares_later_fills = true};
     if (cache_fetch->method == HTTP_GET &&
         (cache_fetch->stale || cache_request_is_reload(&cache_fetch->cache_request)))
-        registry_doom(cache_fetch->handle->cache->registry, &earlier, false);
+        registry_purge_fills(cache_fetch->handle->cache->registry, &earlier, false);
     drop_stale(cache_fetch);
 }
 

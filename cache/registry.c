@@ -225,7 +225,7 @@ void registry_ban_all(struct registry *registry, uint64_t before) {
 }
 
 static void purge_bucket(struct registry *registry, struct bucket *bucket, const struct ban *ban,
-                         bool dry_run, struct doomed *doomed) {
+                         bool dry_run, struct purged_fills *purged) {
     pthread_mutex_lock(&bucket->lock);
     sign_of(registry, bucket)->generation += !dry_run;
     LIST_EACH (link, &bucket->fills) {
@@ -234,12 +234,12 @@ static void purge_bucket(struct registry *registry, struct bucket *bucket, const
             (ban->spares_later_fills && fill->serial >= ban->before))
             continue;
         struct fill_state state = dry_run ? fill_inspect(fill) : fill_refuse_as_purged(fill);
-        doomed->some_submitted |= state.submitted;
+        purged->some_submitted |= state.submitted;
         if (state.submitted || state.refusal)
             continue;
         if (state.phase == FILL_COMPLETE) {
-            doomed->objects++;
-            doomed->bytes += state.received;
+            purged->objects++;
+            purged->bytes += state.received;
         }
         if (!dry_run) {
             unlist(registry, bucket, fill, REASON_PURGED);
@@ -249,14 +249,15 @@ static void purge_bucket(struct registry *registry, struct bucket *bucket, const
     pthread_mutex_unlock(&bucket->lock);
 }
 
-struct doomed registry_doom(struct registry *registry, const struct ban *ban, bool dry_run) {
-    struct doomed doomed = {0};
+struct purged_fills registry_purge_fills(struct registry *registry, const struct ban *ban,
+                                         bool dry_run) {
+    struct purged_fills purged = {0};
     if (ban->selector.kind == SELECT_URL)
-        purge_bucket(registry, bucket_for(registry, ban->hash), ban, dry_run, &doomed);
+        purge_bucket(registry, bucket_for(registry, ban->hash), ban, dry_run, &purged);
     else
         for (size_t i = 0; i < BUCKET_COUNT; i++)
-            purge_bucket(registry, &registry->buckets[i], ban, dry_run, &doomed);
-    return doomed;
+            purge_bucket(registry, &registry->buckets[i], ban, dry_run, &purged);
+    return purged;
 }
 
 void registry_set_hit_for_pass(struct registry *registry, uint64_t hash, enum reason refusal) {

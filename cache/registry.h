@@ -37,7 +37,7 @@ struct ban {
     struct selector selector;
     uint64_t hash; /* with SELECT_URL: of the URL's key */
     uint64_t before;
-    bool spares_later_fills; /* in registry_doom: those whose serial is not below `before` */
+    bool spares_later_fills; /* in registry_purge_fills: those whose serial is not below `before` */
     struct link link;
 };
 
@@ -46,13 +46,14 @@ void registry_lift(struct registry *registry, struct ban *ban);
 /* A ban on everything, for good, that needs no memory. */
 void registry_ban_all(struct registry *registry, uint64_t before);
 
-struct doomed {
+struct purged_fills {
     uint64_t objects, bytes; /* of the complete fills that the writer will now never see */
     bool some_submitted;
 };
 
 /* Keeps each fill that the ban matches from being stored or joined, or only counts them. */
-struct doomed registry_doom(struct registry *registry, const struct ban *ban, bool dry_run);
+struct purged_fills registry_purge_fills(struct registry *registry, const struct ban *ban,
+                                         bool dry_run);
 
 void registry_set_hit_for_pass(struct registry *registry, uint64_t hash, enum reason refusal);
 /* REASON_NONE if there is no mark. *at is on the cache's clock. */

@@ -173,11 +173,11 @@ bool purge_start(struct purge *purge, struct removals *removals, const struct se
     removal->purge = purge;
     removal->wake = wake;
 
-    /* The ban comes first, so that no fetch can begin from a banned entry and escape its doom. */
+    /* The ban comes first, so that no fetch can begin from a banned entry and escape the purge. */
     if (!dry_run)
         registry_ban(removals->registry, &removal->ban);
-    struct doomed doomed = registry_doom(removals->registry, &removal->ban, dry_run);
-    *purge = (struct purge){.pending = removal, .objects = doomed.objects, .bytes = doomed.bytes};
+    struct purged_fills purged = registry_purge_fills(removals->registry, &removal->ban, dry_run);
+    *purge = (struct purge){.pending = removal, .objects = purged.objects, .bytes = purged.bytes};
     submit(removal);
     return true;
 }

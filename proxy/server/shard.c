@@ -59,8 +59,7 @@ static bool open_shard(struct shard *shard, struct snapshot *snapshot, const str
                                   .accounts = &shard->accounts,
                                   .parent_activity = shared->parent_activity,
                                   .shed = &shard->frontend.shed};
-    list_init(&upstream->detached_fetches);
-    pipe_pool_init(&upstream->pipes, reactor);
+
     shard->requests = (struct request_context){.reactor = reactor,
                                                .upstream = upstream,
                                                .accounts = &shard->accounts,
@@ -71,7 +70,7 @@ static bool open_shard(struct shard *shard, struct snapshot *snapshot, const str
     request_context_init(&shard->requests);
     frontend_open(&shard->frontend, &shard->requests, shared->limits);
     shard->is_open = true;
-    return pool_init(&upstream->pool, reactor, snapshot->settings->origin_idle_timeout) &&
+    return upstream_init(upstream, snapshot->settings->origin_idle_timeout) &&
            cache_handle_init(&shard->cache, shared->admin->cache, reactor);
 }
 
@@ -103,9 +102,7 @@ void shard_stop(struct shard *shard) {
     fetch_stop_all(&shard->upstream);
     request_context_free(&shard->requests);
     accounts_free(&shard->accounts);
-    buffer_free(&shard->upstream.head_text);
-    pool_free(&shard->upstream.pool);
-    pipe_pool_free(&shard->upstream.pipes);
+    upstream_free(&shard->upstream);
     dns_resolver_free(shard->upstream.resolver);
     reactor_drain(&shard->reactor); /* or the writer might wait for its last read transaction */
 }

@@ -25,4 +25,10 @@ struct upstream {
     struct buffer head_text;      /* for the head that is being sent */
 };
 
+/* For one whose fields down to `shed` are set. False if memory ran out; upstream_free is then still
+ * due. */
+bool upstream_init(struct upstream *upstream, int64_t idle_timeout);
+/* Once its fetches and tunnels have ended. The resolver is not its own. */
+void upstream_free(struct upstream *upstream);
+
 #endif

@@ -6,7 +6,8 @@
 #include "tests/fuzz/fuzz.h"
 
 int main(void) {
-    struct span program = span_of(program_invocation_short_name), name = span_cut(&program, '_');
+    struct span name = span_of(program_invocation_short_name);
+    name.length -= strlen("_fuzz");
     struct buffer path = {0}, input = {0};
     buffer_printf(&path, SOURCE_TOP "/tests/fuzz/corpus/%.*s.txt", SPAN_ARGS(name));
     FILE *corpus = fopen(buffer_text(&path), "re");

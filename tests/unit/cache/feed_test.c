@@ -237,7 +237,8 @@ TEST(a_cache_fetch_fails_if_a_fill_or_a_purge_has_passed_since_the_survey) {
     struct survey before_fill = registry_survey(registry, &key, count_fill, &unused);
     drop(streaming_fill());
     struct survey before_purge = registry_survey(registry, &key, count_fill, &unused);
-    registry_doom(registry, &(struct ban){.selector = {SELECT_HOST, SPAN("origin.test")}}, false);
+    registry_purge_fills(registry, &(struct ban){.selector = {SELECT_HOST, SPAN("origin.test")}},
+                         false);
     struct survey current = registry_survey(registry, &key, count_fill, &unused);
 
     struct fill *fill = fill_new(registry_commons(registry), key.url, key.hash);

@@ -3,7 +3,6 @@
 #define TESTS_UNIT_CACHE_STORE_RIG_H
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <sched.h>
 #include <semaphore.h>
 #include <stdio.h>
@@ -14,6 +13,7 @@
 #include "cache/store/spool.h"
 #include "cache/store/store.h"
 #include "core/clock.h"
+#include "tests/unit/folder.h"
 #include "tests/unit/test.h"
 
 #define LARGE (ENTRY_SMALL_BODY_LIMIT + 1)
@@ -73,12 +73,6 @@ static inline void rig_reopen(uint64_t size) {
     rig_open(size);
 }
 
-static inline int remove_item(const char *path, const struct stat *status, int kind,
-                              struct FTW *where) {
-    (void)status, (void)kind, (void)where;
-    return remove(path);
-}
-
 /* The folder is in memory, since these tests commit thousands of times. */
 static inline int rig_set_up(void **state) {
     (void)state;
@@ -92,7 +86,7 @@ static inline int rig_set_up(void **state) {
 static inline int rig_tear_down(void **state) {
     (void)state;
     rig_close();
-    return nftw(folder, remove_item, 8, FTW_DEPTH | FTW_PHYS);
+    return remove_folder(folder);
 }
 
 static inline const char *path_of(const char *name) {
