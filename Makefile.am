@@ -156,7 +156,7 @@ uninstall-local:
 # Tests. Each unit test is built from the source of the same name.
 
 unit_tests = \
-	tests/unit/cache/feed_test \
+	tests/unit/cache/fill_feed_test \
 	tests/unit/cache/store/memory_test \
 	tests/unit/cache/store/store_test \
 	tests/unit/cache/store/upkeep_test \

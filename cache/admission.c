@@ -122,14 +122,14 @@ static void note_circumstances(const struct cache_request *cache_request,
     if (cache_request->requester.has_token)
         vary_list(arrival->response, SPAN(""), &vary);
     entry->flags |=
-        sharing_flags(&cache_request->requester, vary.failed ? SPAN("") : buffer_span(&vary),
+        privacy_flags(&cache_request->requester, vary.failed ? SPAN("") : buffer_span(&vary),
                       cache_request->override.reauthorizes);
     buffer_free(&vary);
     if (arrival->is_redirected)
         entry->flags |= ENTRY_REDIRECTED;
 }
 
-/* There is no use in storing what sharing_judge would give to nobody. */
+/* There is no use in storing what privacy_judge would give to nobody. */
 static enum reason secrecy(const struct cache_request *cache_request, const struct entry *entry) {
     enum reason refusal =
         requester_has_login(&cache_request->requester) ? REASON_AUTHORIZATION : REASON_COOKIE;

@@ -30,7 +30,7 @@ static void trim_heap(struct cache *cache) {
     cache->stored_when_tended = figures.stored;
 }
 
-void cache_tend(struct cache *cache) {
+void cache_maintain(struct cache *cache) {
     trim_heap(cache);
     removals_retry(cache->removals);
 }

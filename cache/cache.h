@@ -16,10 +16,11 @@ struct cache {
     uint64_t stored_when_tended, stored_when_trimmed; /* the main thread's */
 };
 
-/* These four are for the main thread. A failed opening logs why; cache_close is still due. */
+/* These four are for the main thread. A failed opening logs why; cache_close must still be called.
+ */
 bool cache_open(struct cache *cache, const struct store_options *options);
 /* Due every few seconds. */
-void cache_tend(struct cache *cache);
+void cache_maintain(struct cache *cache);
 /* Once the reactors have stopped: commits the finished fills. */
 void cache_stop(struct cache *cache);
 /* Once the reactors are drained and their handles freed. */

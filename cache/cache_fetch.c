@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "cache/admission.h"
-#include "cache/feed.h"
+#include "cache/fill_feed.h"
 #include "cache/redirect_chain.h"
 #include "cache/validation.h"
 #include "core/clock.h"
@@ -41,28 +41,28 @@ static bool is_awaitable(const struct cache_fetch *cache_fetch) {
     return !http_has(request, HTTP_RANGE) || http_range_is_whole(http_value(request, HTTP_RANGE));
 }
 
-static bool keep_stale(struct cache_fetch *cache_fetch, const struct cache_fetch_order *order) {
-    if (!order->stale)
+static bool keep_stale(struct cache_fetch *cache_fetch, const struct cache_fetch_params *params) {
+    if (!params->stale)
         return true;
-    if (!(cache_fetch->stale = entry_copy(order->stale, order->stale_body)) ||
-        !(cache_fetch->stale_head = http_parse_stored(order->stale->head)))
+    if (!(cache_fetch->stale = entry_copy(params->stale, params->stale_body)) ||
+        !(cache_fetch->stale_head = http_parse_stored(params->stale->head)))
         return false;
-    cache_fetch->validators = validation_usable_validators(order->stale, cache_fetch->stale_head);
+    cache_fetch->validators = validation_usable_validators(params->stale, cache_fetch->stale_head);
     return true;
 }
 
 struct cache_fetch *cache_fetch_new(struct cache_handle *handle,
-                                    const struct cache_fetch_order *order) {
-    struct fill_commons *commons = registry_commons(handle->cache->registry);
-    const struct cache_request *cache_request = order->cache_request;
+                                    const struct cache_fetch_params *params) {
+    struct fill_shared *shared = registry_fill_shared(handle->cache->registry);
+    const struct cache_request *cache_request = params->cache_request;
     atomic_uint *origin_fetches =
         registry_origin_fetches(handle->cache->registry, url_origin(cache_request->url));
     /* An origin may hold only as many as are left, so a few that are silent leave room for others.
      */
-    bool has_room = commons->count + *origin_fetches < FILL_LIMIT;
+    bool has_room = shared->count + *origin_fetches < FILL_LIMIT;
     struct cache_fetch *cache_fetch = has_room ? malloc(sizeof *cache_fetch) : NULL;
     if (!cache_fetch) {
-        commons->refused++;
+        shared->refused++;
         return NULL;
     }
     ++*origin_fetches;
@@ -72,18 +72,18 @@ struct cache_fetch *cache_fetch_new(struct cache_handle *handle,
         .cache_request = *cache_request,
         .request = http_head_hold((struct http_head *)cache_request->request),
         .policy = *cache_request->policy,
-        .method = order->is_background ? HTTP_GET : cache_request->request->method,
-        .is_background = order->is_background,
+        .method = params->is_background ? HTTP_GET : cache_request->request->method,
+        .is_background = params->is_background,
     };
-    if (!keep_stale(cache_fetch, order) ||
-        !(cache_fetch->fill = fill_new(commons, order->key->url, order->key->hash))) {
+    if (!keep_stale(cache_fetch, params) ||
+        !(cache_fetch->fill = fill_new(shared, params->key->url, params->key->hash))) {
         cache_fetch_free(cache_fetch, REASON_BUSY);
         return NULL;
     }
     cache_fetch->url = url_over(cache_request->url, cache_fetch->fill->url);
     cache_fetch->cache_request.url = &cache_fetch->url;
     cache_fetch->cache_request.policy = &cache_fetch->policy;
-    cache_fetch->fill->expected = order->expected;
+    cache_fetch->fill->expected = params->expected;
     cache_fetch->fill->awaitable = is_awaitable(cache_fetch);
     return cache_fetch;
 }
@@ -223,9 +223,9 @@ static enum reason lack_of_room(const struct cache_fetch *cache_fetch, uint64_t 
     size_t limit = FEED_MEMORY_LIMIT +
                    (length <= ENTRY_SMALL_BODY_LIMIT ? FEED_MEMORY_LIMIT / 2 : 0) +
                    (*cache_fetch->origin_fetches <= FEW_FETCHES ? FEED_MEMORY_LIMIT / 2 : 0);
-    if (cache_fetch->fill->commons->memory < limit)
+    if (cache_fetch->fill->shared->memory < limit)
         return REASON_NONE;
-    cache_fetch->fill->commons->refused++;
+    cache_fetch->fill->shared->refused++;
     return REASON_BUSY;
 }
 

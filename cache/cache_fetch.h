@@ -26,7 +26,7 @@ struct cache_fetch {
     enum reason refusal; /* once the response has come */
 };
 
-struct cache_fetch_order {
+struct cache_fetch_params {
     const struct cache_request *cache_request;
     const struct store_key *key;
     const struct entry *stale; /* what is to be checked or replaced, if anything */
@@ -37,7 +37,7 @@ struct cache_fetch_order {
 
 /* The caller then registers its fill. NULL if too many are in flight, or memory ran out. */
 struct cache_fetch *cache_fetch_new(struct cache_handle *handle,
-                                    const struct cache_fetch_order *order);
+                                    const struct cache_fetch_params *params);
 /* A fill that has not ended fails for `reason`. Accepts NULL. */
 void cache_fetch_free(struct cache_fetch *cache_fetch, enum reason reason);
 

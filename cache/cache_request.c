@@ -108,7 +108,7 @@ bool cache_request_may_ask_origin(const struct cache_request *cache_request,
 enum fitness cache_request_judge(const struct cache_request *cache_request,
                                  const struct entry *entry, int64_t now, enum origin_state origin) {
     enum sharing sharing =
-        sharing_judge(&cache_request->requester, entry, cache_request->override.reauthorizes);
+        privacy_judge(&cache_request->requester, entry, cache_request->override.reauthorizes);
     if (sharing == SHARING_FORBIDDEN || breaks_rule(cache_request, entry) ||
         (sharing == SHARING_NEEDS_REAUTHORIZATION &&
          !cache_request_may_ask_origin(cache_request, origin)))

@@ -5,8 +5,8 @@
 
 #include "cache/cache_override.h"
 #include "cache/entry.h"
+#include "cache/privacy.h"
 #include "cache/reason.h"
-#include "cache/sharing.h"
 #include "http/directives.h"
 #include "http/url.h"
 
@@ -54,7 +54,7 @@ uint64_t cache_request_omitted_fields(const struct cache_request *cache_request)
 static inline bool cache_request_needs_reauthorization(const struct cache_request *cache_request,
                                                        const struct entry *entry) {
     return cache_request->override.reauthorizes &&
-           sharing_judge(&cache_request->requester, entry, true) == SHARING_NEEDS_REAUTHORIZATION;
+           privacy_judge(&cache_request->requester, entry, true) == SHARING_NEEDS_REAUTHORIZATION;
 }
 
 /* Whether no stored response could be used without asking the origin. */

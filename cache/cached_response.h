@@ -29,7 +29,7 @@ struct cached_response {
 /* Takes what store_find has just found. */
 void cached_response_open_stored(struct cached_response *cached, const struct entry *entry,
                                  struct span small_body);
-/* Takes the response of the fill that cached response->reader has joined. */
+/* Takes the response of the fill that `cached->reader` has joined. */
 void cached_response_open_fill(struct cached_response *cached, const struct fill_state *state);
 void cached_response_close(struct cached_response *cached);
 

@@ -2,21 +2,21 @@
 
 #include <stdlib.h>
 
-struct fill *fill_new(struct fill_commons *commons, struct span url, uint64_t hash) {
+struct fill *fill_new(struct fill_shared *shared, struct span url, uint64_t hash) {
     struct fill *fill = malloc(sizeof *fill + url.length);
     if (!fill)
         return NULL;
     char *room = (char *)(fill + 1);
-    *fill = (struct fill){.commons = commons,
+    *fill = (struct fill){.shared = shared,
                           .url = span_place(url, &room),
                           .hash = hash,
-                          .serial = store_next_serial(commons->store),
-                          .started = store_now(commons->store),
+                          .serial = store_next_serial(shared->store),
+                          .started = store_now(shared->store),
                           .references = 1,
                           .lock = PTHREAD_MUTEX_INITIALIZER,
-                          .window.memory = &commons->memory};
+                          .window.memory = &shared->memory};
     list_init(&fill->readers);
-    commons->count++;
+    shared->count++;
     return fill;
 }
 
@@ -28,7 +28,7 @@ struct fill *fill_hold(struct fill *fill) {
 void fill_release(struct fill *fill) {
     if (!fill || --fill->references)
         return;
-    fill->commons->count--;
+    fill->shared->count--;
     window_buffer_release(fill->small_buffer);
     window_clear(&fill->window);
     spool_release(fill->spool);

@@ -2,7 +2,7 @@
  * reactor read it at their own offsets. Its newest bytes are in a window in memory; a large body
  * also goes to a spool, where readers that lag behind find it.
  *
- * This file is the shared state and the readers' side; cache/feed.h is the fetch's. */
+ * This file is the shared state and the readers' side; cache/fill_feed.h is the fetch's. */
 #ifndef CACHE_FILL_H
 #define CACHE_FILL_H
 
@@ -14,7 +14,7 @@
 #include "core/waker.h"
 
 /* What all fills share. It is part of the registry. */
-struct fill_commons {
+struct fill_shared {
     struct store *store;
     atomic_size_t count, memory;
     atomic_size_t refused; /* fills that there was no room for, in number or in memory */
@@ -52,7 +52,7 @@ static inline bool fill_has_gone_silent(const struct fill_state *state, int64_t 
 
 struct fill {
     /* Set before anyone else sees it. */
-    struct fill_commons *commons;
+    struct fill_shared *shared;
     struct span url;
     uint64_t hash, serial;
     int64_t started;         /* on the cache's clock */
@@ -85,7 +85,7 @@ struct fill {
 };
 
 /* The caller holds the one reference. NULL if memory ran out. */
-struct fill *fill_new(struct fill_commons *commons, struct span url, uint64_t hash);
+struct fill *fill_new(struct fill_shared *shared, struct span url, uint64_t hash);
 struct fill *fill_hold(struct fill *fill);
 /* Accepts NULL. */
 void fill_release(struct fill *fill);
@@ -130,7 +130,7 @@ enum fill_find {
 enum fill_find fill_read(struct fill_reader *reader, uint64_t offset, struct span *bytes,
                          uint64_t *spooled);
 
-/* For cache/feed.c, under the lock. */
+/* For cache/fill_feed.c, under the lock. */
 void fill_wake_readers(struct fill *fill, bool all);
 
 #endif

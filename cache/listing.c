@@ -15,7 +15,7 @@ static bool visit_unless_banned(void *context, const struct entry *entry, struct
     struct store_key key;
     if (!store_key_make(&key, entry->url) ||
         entry->serial <
-            registry_survey(walk->cache->registry, &key, ignore_fill, NULL).banned_before)
+            registry_look_up(walk->cache->registry, &key, ignore_fill, NULL).banned_before)
         return true;
     return walk->visit(walk->context, entry, position);
 }
@@ -78,7 +78,7 @@ bool listing_explain(struct cache *cache, struct span url, struct explanation *e
         return false;
     *explanation = (struct explanation){0};
     struct inquiry inquiry = {.explanation = explanation, .visit = visit, .context = context};
-    registry_survey(cache->registry, &key, note_fill, &inquiry);
+    registry_look_up(cache->registry, &key, note_fill, &inquiry);
     explanation->refusal =
         registry_read_hit_for_pass(cache->registry, key.hash, &explanation->refused_at);
     if (inquiry.count) /* a later response is stored, and its commit will clear the mark */

@@ -19,7 +19,7 @@ struct attempt {
     struct cache_handle *handle;
     const struct store_key *key;
     bool is_last;
-    struct survey survey;
+    struct registry_view view;
     struct candidate complete, streaming;
     struct fill *pending[WAIT_LIMIT + 1]; /* held; which one suits is known only after the store */
     size_t pending_count;
@@ -120,7 +120,7 @@ static bool find_best(struct attempt *attempt) {
         return false;
     }
     attempt->saw_other_variant |= answer == STORE_OTHER_VARIANT;
-    if (answer == STORE_FOUND && attempt->stored.serial >= attempt->survey.banned_before &&
+    if (answer == STORE_FOUND && attempt->stored.serial >= attempt->view.banned_before &&
         is_trusted(lookup, &attempt->stored)) {
         cache_request_adjust(&lookup->cache_request, &attempt->stored);
         attempt->best = &attempt->stored;
@@ -153,7 +153,7 @@ static bool may_share(struct lookup *lookup, const struct fill_state *state) {
 }
 
 /* Each function below that returns a bool has set the outcome, or returns false because things have
- * changed since the survey. */
+ * changed since the view. */
 
 static bool join(struct attempt *attempt, struct fill *fill, enum lookup_outcome outcome) {
     struct cached_response *cached = &attempt->lookup->cached;
@@ -189,7 +189,7 @@ static bool await(struct attempt *attempt, struct fill *fill, enum lookup_wait w
                             : lookup->patience_ends;
     lookup->waits_left--;
     attempt->handle->cache->waiting++;
-    /* It may have moved on between the survey and the joining. */
+    /* It may have moved on between the view and the joining. */
     reactor_schedule(attempt->handle->reactor, lookup->cached.wake);
     return true;
 }
@@ -204,13 +204,13 @@ static bool begin_cache_fetch(struct attempt *attempt, bool is_background) {
     struct lookup *lookup = attempt->lookup;
     /* The last attempt registers whatever has changed, so it cannot vouch for the entry. */
     bool may_validate = !attempt->is_last && !best_is_uncommitted_file(attempt);
-    struct cache_fetch_order order = {.cache_request = &lookup->cache_request,
-                                      .key = attempt->key,
-                                      .stale = may_validate ? attempt->best : NULL,
-                                      .stale_body = attempt->best_body,
-                                      .expected = lookup->expected,
-                                      .is_background = is_background};
-    struct cache_fetch *cache_fetch = cache_fetch_new(attempt->handle, &order);
+    struct cache_fetch_params params = {.cache_request = &lookup->cache_request,
+                                        .key = attempt->key,
+                                        .stale = may_validate ? attempt->best : NULL,
+                                        .stale_body = attempt->best_body,
+                                        .expected = lookup->expected,
+                                        .is_background = is_background};
+    struct cache_fetch *cache_fetch = cache_fetch_new(attempt->handle, &params);
     attempt->outcome = LOOKUP_FETCH;
     if (!cache_fetch) {
         lookup->refusal = is_background ? REASON_NONE : REASON_BUSY;
@@ -219,7 +219,7 @@ static bool begin_cache_fetch(struct attempt *attempt, bool is_background) {
     if (!is_background)
         join(attempt, cache_fetch->fill, LOOKUP_FETCH);
     if (registry_add(attempt->handle->cache->registry, cache_fetch->fill,
-                     attempt->is_last ? NULL : &attempt->survey)) {
+                     attempt->is_last ? NULL : &attempt->view)) {
         lookup->cache_fetch = cache_fetch;
         return true;
     }
@@ -235,11 +235,11 @@ static bool is_worth_waiting(const struct attempt *attempt) {
     if (cache_request_is_reload(cache_request) ||
         (known && (!known->lifetime || (known->flags & ENTRY_ALWAYS_VALIDATE))))
         return false;
-    if (attempt->survey.unshared == REASON_AUTHORIZATION)
+    if (attempt->view.unshared == REASON_AUTHORIZATION)
         return !requester_has_login(&cache_request->requester);
-    if (attempt->survey.unshared == REASON_COOKIE)
+    if (attempt->view.unshared == REASON_COOKIE)
         return !cache_request->requester.has_cookie;
-    return !attempt->survey.unshared;
+    return !attempt->view.unshared;
 }
 
 static bool go_forward(struct attempt *attempt) {
@@ -289,9 +289,23 @@ static bool decide(struct attempt *attempt, enum origin_state origin) {
     return !cache_request_may_ask_origin(&lookup->cache_request, origin) || go_forward(attempt);
 }
 
+/* The entries in it, which are most of its size, are written before they are read. */
+static void begin_attempt(struct attempt *attempt, struct lookup *lookup,
+                          const struct store_key *key, bool is_last) {
+    attempt->lookup = lookup;
+    attempt->handle = lookup->cached.handle;
+    attempt->key = key;
+    attempt->is_last = is_last;
+    attempt->complete.fill = attempt->streaming.fill = NULL;
+    attempt->pending_count = 0;
+    attempt->saw_other_variant = attempt->saw_overdue_fetch = false;
+    attempt->best = NULL;
+    attempt->best_body = (struct span){0};
+}
+
 static bool make_attempt(struct attempt *attempt, enum origin_state origin) {
-    attempt->survey =
-        registry_survey(attempt->handle->cache->registry, attempt->key, consider_fill, attempt);
+    attempt->view =
+        registry_look_up(attempt->handle->cache->registry, attempt->key, consider_fill, attempt);
     attempt->outcome = LOOKUP_WAIT;
     bool decided = !find_best(attempt) || decide(attempt, origin);
     fill_release(attempt->complete.fill);
@@ -358,7 +372,8 @@ enum lookup_outcome lookup_run(struct lookup *lookup, enum origin_state origin) 
         return bypass(lookup, has_key ? &key : NULL, origin);
     /* A fill that turns a reader away is never seen again, so this ends. */
     for (unsigned count = 1;; count++) {
-        struct attempt attempt = {lookup, handle, &key, .is_last = count >= ATTEMPT_LIMIT};
+        struct attempt attempt;
+        begin_attempt(&attempt, lookup, &key, count >= ATTEMPT_LIMIT);
         if (make_attempt(&attempt, origin))
             return attempt.outcome;
         cache_fetch_free(lookup->cache_fetch, REASON_ABANDONED);
@@ -387,7 +402,7 @@ void lookup_adopt(struct lookup *lookup) {
     lookup->now = store_now(lookup->cached.handle->cache->store);
 }
 
-void lookup_refuse_guarded(struct lookup *lookup) {
+void lookup_note_failed_reauthorization(struct lookup *lookup) {
     lookup->has_failed_reauthorization = true;
     lookup->waits_left = 0;
 }

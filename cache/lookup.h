@@ -1,5 +1,5 @@
-/* Finding the answer to one request: a stored response, a share in another's fetch, or a cache
- * fetch to fetch it. */
+/* Finding the answer to one request: a stored response, a share in another's fetch, or a new fetch.
+ */
 #ifndef CACHE_LOOKUP_H
 #define CACHE_LOOKUP_H
 
@@ -7,9 +7,9 @@
 #include "cache/cached_response.h"
 
 enum lookup_outcome {
-    /* `cached` is open, but may be used only after any recheck that
-     * cache_request_needs_reauthorization asks for. If there is a cache fetch, it is for a fetch in
-     * the background. */
+    /* `cached` is open, but may need reauthorization first: see
+       cache_request_needs_reauthorization. If `cache_fetch` is set, revalidate in the background.
+     */
     LOOKUP_HIT,
     LOOKUP_WAIT,    /* run it again when `wake` is scheduled, and with a `wait`, at `wait_ends` */
     LOOKUP_FETCH,   /* with a cache fetch, unless the response cannot be stored */
@@ -33,7 +33,7 @@ struct lookup {
     enum reason miss;         /* why the store alone would not do */
     enum reason refusal;      /* why the response will not be stored, if that is known already */
     bool must_validate;       /* what is stored is stale, and says never to use it so */
-    bool found_doubtful_body; /* the client's own copy may be that one, cut short */
+    bool found_doubtful_body; /* the client may hold a truncated copy, so it gets no 304 */
     bool is_collapsed;        /* the response is that of another's fetch */
 
     enum lookup_wait wait;
@@ -52,11 +52,10 @@ void lookup_close(struct lookup *lookup);
 /* Once the origin has failed, it looks only for something that will do instead. */
 enum lookup_outcome lookup_run(struct lookup *lookup, enum origin_state origin);
 
-/* Opens the cached response on the response of the lookup's own cache fetch, once that is fed or
- * refreshed. */
+/* Opens `cached` on this request's own fill, once that has a response. */
 void lookup_adopt(struct lookup *lookup);
-/* After a recheck that was not granted: from now on it finds nothing that needs one. */
-void lookup_refuse_guarded(struct lookup *lookup);
+/* From now on it finds nothing that needs reauthorization. */
+void lookup_note_failed_reauthorization(struct lookup *lookup);
 /* Closes a cached response whose body is lost, so that the next run passes it over. */
 void lookup_distrust(struct lookup *lookup);
 

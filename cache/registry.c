@@ -19,7 +19,7 @@ struct hit_for_pass {
 };
 
 struct bucket {
-    /* Guards the lists and the marks, and is held to change the bucket's sign. Under it, only a
+    /* Guards the lists and the marks, and is held to change the bucket's summary. Under it, only a
      * fill's lock is taken. */
     pthread_mutex_t lock;
     struct list fills, bans;
@@ -27,18 +27,18 @@ struct bucket {
 };
 
 /* All that most lookups need of a bucket, kept apart so that it stays in the processor's cache. */
-struct sign {
+struct bucket_summary {
     atomic_uint occupants; /* fills and bans */
     atomic_uint generation;
 };
 
 struct registry {
-    struct fill_commons commons;
+    struct fill_shared shared;
     _Alignas(64) _Atomic uint64_t all_banned_before; /* apart from the numbers that misses change */
     atomic_uint wide_ban_count;
     pthread_rwlock_t wide_lock; /* guards `wide_bans`; nothing is locked under it */
     struct list wide_bans;      /* those on more than one URL */
-    struct sign signs[BUCKET_COUNT];
+    struct bucket_summary summaries[BUCKET_COUNT];
     struct bucket buckets[BUCKET_COUNT];
     atomic_uint origin_fetches[ORIGIN_SLOT_COUNT];
 };
@@ -47,8 +47,8 @@ static struct bucket *bucket_for(struct registry *registry, uint64_t hash) {
     return &registry->buckets[hash % BUCKET_COUNT];
 }
 
-static struct sign *sign_of(struct registry *registry, const struct bucket *bucket) {
-    return &registry->signs[bucket - registry->buckets];
+static struct bucket_summary *summary_of(struct registry *registry, const struct bucket *bucket) {
+    return &registry->summaries[bucket - registry->buckets];
 }
 
 static struct bucket *lock_bucket(struct registry *registry, uint64_t hash) {
@@ -74,7 +74,7 @@ static struct hit_for_pass *set_hit_for_pass(struct registry *registry, struct b
                 note = &bucket->hit_for_pass[i];
         *note = (struct hit_for_pass){.hash = hash};
     }
-    note->at = store_now(registry->commons.store);
+    note->at = store_now(registry->shared.store);
     note->refusal = refusal;
     return note;
 }
@@ -98,13 +98,13 @@ static void note_outcome(struct registry *registry, struct bucket *bucket, struc
 static void unlist(struct registry *registry, struct bucket *bucket, struct fill *fill,
                    enum reason refusal) {
     link_remove(&fill->link);
-    sign_of(registry, bucket)->generation++;
-    sign_of(registry, bucket)->occupants--;
+    summary_of(registry, bucket)->generation++;
+    summary_of(registry, bucket)->occupants--;
     note_outcome(registry, bucket, fill, refusal);
 }
 
 void registry_remove(struct fill *fill, enum reason refusal) {
-    struct registry *registry = OWNER_OF(fill->commons, struct registry, commons);
+    struct registry *registry = OWNER_OF(fill->shared, struct registry, shared);
     struct bucket *bucket = lock_bucket(registry, fill->hash);
     bool listed = link_is_listed(&fill->link);
     if (listed)
@@ -119,7 +119,7 @@ struct registry *registry_new(struct store *store) {
     if (!registry)
         return NULL;
     memset(registry, 0, sizeof *registry);
-    registry->commons.store = store;
+    registry->shared.store = store;
     pthread_rwlock_init(&registry->wide_lock, NULL);
     list_init(&registry->wide_bans);
     for (size_t i = 0; i < BUCKET_COUNT; i++) {
@@ -134,55 +134,56 @@ void registry_free(struct registry *registry) {
     free(registry);
 }
 
-struct fill_commons *registry_commons(struct registry *registry) {
-    return &registry->commons;
+struct fill_shared *registry_fill_shared(struct registry *registry) {
+    return &registry->shared;
 }
 
-static void apply_bans(const struct list *bans, struct span url, struct survey *survey) {
+static void apply_bans(const struct list *bans, struct span url, struct registry_view *view) {
     LIST_EACH (link, bans) {
         const struct ban *ban = OWNER_OF(link, struct ban, link);
         if (selector_matches(&ban->selector, url))
-            survey->banned_before = MAX(survey->banned_before, ban->before);
+            view->banned_before = MAX(view->banned_before, ban->before);
     }
 }
 
-struct survey registry_survey(struct registry *registry, const struct store_key *key,
-                              void (*visit)(void *context, struct fill *fill), void *context) {
+struct registry_view registry_look_up(struct registry *registry, const struct store_key *key,
+                                      void (*visit)(void *context, struct fill *fill),
+                                      void *context) {
     struct bucket *bucket = bucket_for(registry, key->hash);
-    struct survey survey = {.generation = sign_of(registry, bucket)->generation};
-    survey.banned_before = registry->all_banned_before;
+    struct registry_view view = {.generation = summary_of(registry, bucket)->generation};
+    view.banned_before = registry->all_banned_before;
     if (registry->wide_ban_count) {
         pthread_rwlock_rdlock(&registry->wide_lock);
-        apply_bans(&registry->wide_bans, key->url, &survey);
+        apply_bans(&registry->wide_bans, key->url, &view);
         pthread_rwlock_unlock(&registry->wide_lock);
     }
-    if (!sign_of(registry, bucket)->occupants)
-        return survey;
+    if (!summary_of(registry, bucket)->occupants)
+        return view;
 
     pthread_mutex_lock(&bucket->lock);
-    apply_bans(&bucket->bans, key->url, &survey);
+    apply_bans(&bucket->bans, key->url, &view);
     const struct hit_for_pass *note = find_hit_for_pass(bucket, key->hash);
     if (note && note->unshared &&
-        store_now(registry->commons.store) - note->at < HIT_FOR_PASS_LIFETIME)
-        survey.unshared = note->refusal;
+        store_now(registry->shared.store) - note->at < HIT_FOR_PASS_LIFETIME)
+        view.unshared = note->refusal;
     LIST_EACH (link, &bucket->fills) {
         struct fill *fill = OWNER_OF(link, struct fill, link);
-        if (fill->hash == key->hash && fill->serial >= survey.banned_before &&
+        if (fill->hash == key->hash && fill->serial >= view.banned_before &&
             span_equal(fill->url, key->url))
             visit(context, fill);
     }
     pthread_mutex_unlock(&bucket->lock);
-    return survey;
+    return view;
 }
 
-bool registry_add(struct registry *registry, struct fill *fill, const struct survey *survey) {
+bool registry_add(struct registry *registry, struct fill *fill, const struct registry_view *view) {
     struct bucket *bucket = lock_bucket(registry, fill->hash);
-    bool unchanged = !survey || sign_of(registry, bucket)->generation == survey->generation;
+    bool unchanged = !view || summary_of(registry, bucket)->generation == view->generation;
     if (unchanged) {
         list_append(&bucket->fills, &fill_hold(fill)->link);
-        /* In this order: a survey that sees the new generation must also see the occupant. */
-        sign_of(registry, bucket)->occupants++;
-        sign_of(registry, bucket)->generation++;
+        /* In this order: a view that sees the new generation must also see the occupant. */
+        summary_of(registry, bucket)->occupants++;
+        summary_of(registry, bucket)->generation++;
     }
     pthread_mutex_unlock(&bucket->lock);
     return unchanged;
@@ -198,8 +199,8 @@ void registry_ban(struct registry *registry, struct ban *ban) {
     }
     struct bucket *bucket = lock_bucket(registry, ban->hash);
     list_append(&bucket->bans, &ban->link);
-    sign_of(registry, bucket)->occupants++;
-    sign_of(registry, bucket)->generation++;
+    summary_of(registry, bucket)->occupants++;
+    summary_of(registry, bucket)->generation++;
     pthread_mutex_unlock(&bucket->lock);
 }
 
@@ -213,7 +214,7 @@ void registry_lift(struct registry *registry, struct ban *ban) {
     }
     struct bucket *bucket = lock_bucket(registry, ban->hash);
     link_remove(&ban->link);
-    sign_of(registry, bucket)->occupants--;
+    summary_of(registry, bucket)->occupants--;
     pthread_mutex_unlock(&bucket->lock);
 }
 
@@ -227,7 +228,7 @@ void registry_ban_all(struct registry *registry, uint64_t before) {
 static void purge_bucket(struct registry *registry, struct bucket *bucket, const struct ban *ban,
                          bool dry_run, struct purged_fills *purged) {
     pthread_mutex_lock(&bucket->lock);
-    sign_of(registry, bucket)->generation += !dry_run;
+    summary_of(registry, bucket)->generation += !dry_run;
     LIST_EACH (link, &bucket->fills) {
         struct fill *fill = OWNER_OF(link, struct fill, link);
         if (!selector_matches(&ban->selector, fill->url) ||

@@ -1,6 +1,6 @@
 /* What the store does not know yet, shared by all threads: the fills in flight, the bans that stand
- * in for removals not yet committed, and marks on URLs that were lately not stored. A lookup of a
- * URL with none of the first two reads a few numbers here and takes no lock. */
+ * in for removals not yet committed, and marks on URLs that were lately not stored. A lookup takes
+ * a lock only if a fill or a ban shares its bucket, or there is a ban on many URLs. */
 #ifndef CACHE_REGISTRY_H
 #define CACHE_REGISTRY_H
 
@@ -13,9 +13,9 @@ struct registry;
 struct registry *registry_new(struct store *store);
 /* No fill or ban may be left. Accepts NULL. */
 void registry_free(struct registry *registry);
-struct fill_commons *registry_commons(struct registry *registry);
+struct fill_shared *registry_fill_shared(struct registry *registry);
 
-struct survey {
+struct registry_view {
     unsigned generation;    /* for registry_add */
     uint64_t banned_before; /* an entry with a lower serial must not be used */
     enum reason unshared;   /* if there are fills: why the last response could not be shared */
@@ -23,12 +23,13 @@ struct survey {
 
 /* Shows `visit` each fill of the URL, under a lock. The store must be read after this and not
  * before: whatever has left the registry is in the store by then. */
-struct survey registry_survey(struct registry *registry, const struct store_key *key,
-                              void (*visit)(void *context, struct fill *fill), void *context);
+struct registry_view registry_look_up(struct registry *registry, const struct store_key *key,
+                                      void (*visit)(void *context, struct fill *fill),
+                                      void *context);
 
-/* Lists and holds a pending fill. False if, since the survey, a fill of the URL may have come or
- * gone, or a purge passed. With no survey it always succeeds. */
-bool registry_add(struct registry *registry, struct fill *fill, const struct survey *survey);
+/* Lists and holds a pending fill. False if, since the view, a fill of the URL may have come or
+ * gone, or a purge passed. With no view it always succeeds. */
+bool registry_add(struct registry *registry, struct fill *fill, const struct registry_view *view);
 /* Unlists a fill that lookups have no more use for: it is committed, or for `refusal` it never will
  * be. The caller holds a reference and no lock. Harmless on a fill that is not listed. */
 void registry_remove(struct fill *fill, enum reason refusal);

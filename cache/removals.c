@@ -169,7 +169,7 @@ bool purge_start(struct purge *purge, struct removals *removals, const struct se
     removal->change.action = dry_run ? STORE_COUNT : STORE_REMOVE;
     removal->change.durable = !dry_run;
     removal->reactor = reactor;
-    removal->message.open = answer_purge;
+    removal->message.handle = answer_purge;
     removal->purge = purge;
     removal->wake = wake;
 

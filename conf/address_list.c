@@ -17,7 +17,7 @@ struct range {
 struct address_list {
     struct buffer ranges;
     size_t count;
-    struct rule_book book;
+    struct list_entries entries;
 };
 
 static const char not_an_entry[] =
@@ -119,7 +119,7 @@ const char *address_list_add(struct address_list **list, const struct rule *rule
     struct range range = {0};
     const char *problem = parse_range(rule->text, &range);
     if (!problem)
-        problem = rule_book_add(&(*list)->book, rule, &range.rule_id);
+        problem = list_entries_add(&(*list)->entries, rule, &range.rule_id);
     if (problem)
         return problem;
     buffer_add(&(*list)->ranges, (struct span){(const char *)&range, sizeof range});
@@ -160,19 +160,19 @@ bool address_list_find(const struct address_list *list, const struct address *ad
     const struct range *range =
         bsearch(&point, ranges_of(list), list->count, sizeof *range, locate);
     if (range && rule)
-        *rule = rule_book_get(&list->book, range->rule_id);
+        *rule = list_entries_get(&list->entries, range->rule_id);
     return range != NULL;
 }
 
 void address_list_write(const struct address_list *list, struct buffer *out) {
     if (list)
-        rule_book_write(&list->book, out, buffer_add);
+        list_entries_write(&list->entries, out, buffer_add);
 }
 
 void address_list_free(struct address_list *list) {
     if (!list)
         return;
     buffer_free(&list->ranges);
-    rule_book_free(&list->book);
+    list_entries_free(&list->entries);
     free(list);
 }

@@ -3,7 +3,7 @@
 #ifndef CONF_ADDRESS_LIST_H
 #define CONF_ADDRESS_LIST_H
 
-#include "conf/rule_book.h"
+#include "conf/list_entries.h"
 #include "core/address.h"
 
 struct address_list;

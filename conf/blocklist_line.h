@@ -2,7 +2,7 @@
 #ifndef CONF_BLOCKLIST_LINE_H
 #define CONF_BLOCKLIST_LINE_H
 
-#include "conf/rule_book.h"
+#include "conf/list_entries.h"
 
 enum blocklist_kind {
     BLOCKLIST_PLAIN, /* of neither form */

@@ -8,7 +8,7 @@
 #define PORT_LIMIT 64
 
 struct bypass_list {
-    struct rule_book book; /* every entry, to be written back */
+    struct list_entries entries; /* every entry, to be written back */
     struct address_list *blocks;
     struct host_list *hosts; /* on any port */
     struct {
@@ -78,13 +78,13 @@ static const char *read_entry(void *field, const struct setting_input *input) {
     const char *problem =
         is_block(rule->text) ? address_list_add(&(*list)->blocks, rule) : add_host(*list, *rule);
     uint32_t unused;
-    return problem ? problem : rule_book_add(&(*list)->book, rule, &unused);
+    return problem ? problem : list_entries_add(&(*list)->entries, rule, &unused);
 }
 
 static void write_entries(const void *field, struct buffer *out) {
     const struct bypass_list *list = *(struct bypass_list *const *)field;
     if (list)
-        rule_book_write(&list->book, out, buffer_add);
+        list_entries_write(&list->entries, out, buffer_add);
 }
 
 static bool finish_entries(void *field) {
@@ -106,7 +106,7 @@ static void release_entries(void *field) {
         host_list_free(list->ports[i].hosts);
     host_list_free(list->hosts);
     address_list_free(list->blocks);
-    rule_book_free(&list->book);
+    list_entries_free(&list->entries);
     free(list);
 }
 

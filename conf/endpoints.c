@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "conf/rule_book.h"
+#include "conf/list_entries.h"
 
 static const char *parse(struct span text, uint16_t default_port, struct address *address) {
     if (address_parse_with_port(text, default_port, address))

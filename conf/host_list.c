@@ -9,11 +9,11 @@
 #define NAME_LIMIT 253
 #define LABEL_LIMIT 63
 
-/* The book has each entry in one spelling: "example.com", ".example.com", or "*" for every host.
+/* The entries has each entry in one spelling: "example.com", ".example.com", or "*" for every host.
  * The slots are an open hash table on the role and the name without its leading dot, at most half
  * full. */
 struct host_list {
-    struct rule_book book;
+    struct list_entries entries;
     uint32_t *slots; /* a rule's id plus one, or 0 */
     size_t mask;
     uint64_t scopes; /* a bit for each that has entries */
@@ -60,7 +60,7 @@ static const char *problem_with_name(struct span name) {
     return NULL;
 }
 
-/* Brings *entry to the book's spelling, in `room`. */
+/* Brings *entry to the entries's spelling, in `room`. */
 static const char *respell(struct span *entry, bool adds_dot, char room[RULE_LENGTH_LIMIT]) {
     struct span dotted = span_skip(*entry, span_starts_with(*entry, SPAN("*.")));
     struct span name = without_leading_dot(dotted);
@@ -142,11 +142,11 @@ const char *host_list_add(struct host_list **list, const struct rule *rule) {
     else
         problem = respell(&respelt.text, rule->covers_subdomains || rule->in_dotted_file, room);
     uint32_t unused;
-    return problem ? problem : rule_book_add(&(*list)->book, &respelt, &unused);
+    return problem ? problem : list_entries_add(&(*list)->entries, &respelt, &unused);
 }
 
 static struct span name_of(const struct host_list *list, uint32_t id) {
-    return without_leading_dot(rule_book_text(&list->book, id));
+    return without_leading_dot(list_entries_text(&list->entries, id));
 }
 
 /* The slot that has `name` in that role, or else the empty one where it belongs. */
@@ -155,7 +155,7 @@ static uint32_t *slot_for(const struct host_list *list, struct rule_role role, s
         uint32_t *slot = &list->slots[i & list->mask];
         if (!*slot)
             return slot;
-        struct rule_role found = rule_book_role(&list->book, *slot - 1);
+        struct rule_role found = list_entries_role(&list->entries, *slot - 1);
         if (found.scope == role.scope && found.effect == role.effect &&
             span_equal(name, name_of(list, *slot - 1)))
             return slot;
@@ -163,23 +163,24 @@ static uint32_t *slot_for(const struct host_list *list, struct rule_role role, s
 }
 
 static bool covers_subdomains(const struct host_list *list, uint32_t id) {
-    return span_starts_with(rule_book_text(&list->book, id), SPAN("."));
+    return span_starts_with(list_entries_text(&list->entries, id), SPAN("."));
 }
 
 bool host_list_is_empty(const struct host_list *list) {
-    return !list || !list->book.count;
+    return !list || !list->entries.count;
 }
 
 bool host_list_finish(struct host_list *list) {
     if (!list)
         return true;
-    while (list->mask < 2 * list->book.count)
+    while (list->mask < 2 * list->entries.count)
         list->mask = 2 * list->mask + 1;
     list->slots = calloc(list->mask + 1, sizeof *list->slots);
     if (!list->slots)
         return false;
-    for (uint32_t i = 0, id = 0; i < list->book.count; i++, id = rule_book_next(&list->book, id)) {
-        struct rule_role role = rule_book_role(&list->book, id);
+    for (uint32_t i = 0, id = 0; i < list->entries.count;
+         i++, id = list_entries_next(&list->entries, id)) {
+        struct rule_role role = list_entries_role(&list->entries, id);
         uint32_t *slot = slot_for(list, role, name_of(list, id));
         list->scopes |= UINT64_C(1) << role.scope;
         if (!*slot || (covers_subdomains(list, id) && !covers_subdomains(list, *slot - 1)))
@@ -220,7 +221,7 @@ bool host_list_find(const struct host_list *list, struct span host, struct rule 
     if (!found)
         found = *slot_for(list, (struct rule_role){0}, EVERY_HOST);
     if (found && rule)
-        *rule = rule_book_get(&list->book, found - 1);
+        *rule = list_entries_get(&list->entries, found - 1);
     return found != 0;
 }
 
@@ -237,13 +238,13 @@ static void add_host(struct buffer *out, struct span host) {
 
 void host_list_write(const struct host_list *list, struct buffer *out) {
     if (list)
-        rule_book_write(&list->book, out, add_host);
+        list_entries_write(&list->entries, out, add_host);
 }
 
 void host_list_free(struct host_list *list) {
     if (!list)
         return;
-    rule_book_free(&list->book);
+    list_entries_free(&list->entries);
     free(list->slots);
     free(list);
 }

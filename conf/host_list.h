@@ -3,7 +3,7 @@
 #ifndef CONF_HOST_LIST_H
 #define CONF_HOST_LIST_H
 
-#include "conf/rule_book.h"
+#include "conf/list_entries.h"
 
 struct host_list;
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "conf/completion.h"
+#include "conf/finalize.h"
 #include "conf/ini_file.h"
 #include "conf/rule_reader.h"
 #include "conf/rule_table.h"
@@ -163,11 +163,11 @@ struct settings *settings_load(const struct settings_source *source, struct buff
     if (!draft.faults.count) {
         rule_reader_add_profiles(&draft);
         finish_lists(&draft);
-        completion_run(&draft);
+        finalize_settings(&draft);
     }
     if (!draft.faults.count && !source->admin_only) {
         keep_running_values(&draft);
-        completion_reconcile(&draft);
+        finalize_reconcile(&draft);
     }
     buffer_free(&draft.scratch);
     if (draft.settings->warnings.text.failed || draft.settings->advice.text.failed)

@@ -2,7 +2,7 @@
 #ifndef CONF_PORT_LIST_H
 #define CONF_PORT_LIST_H
 
-#include "conf/rule_book.h"
+#include "conf/list_entries.h"
 
 struct port_list {
     uint8_t bits[(UINT16_MAX + 1) / 8];

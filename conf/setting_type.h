@@ -2,7 +2,7 @@
 #ifndef CONF_SETTING_TYPE_H
 #define CONF_SETTING_TYPE_H
 
-#include "conf/rule_book.h"
+#include "conf/list_entries.h"
 
 struct setting {
     const char *key;

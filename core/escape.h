@@ -1,4 +1,4 @@
-/* Keeping strangers' bytes as text wherever they are written, and reading a query. */
+/* Keeping untrusted input as text wherever they are written, and reading a query. */
 #ifndef CORE_ESCAPE_H
 #define CORE_ESCAPE_H
 

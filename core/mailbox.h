@@ -10,28 +10,29 @@
 
 struct message {
     struct link link;
-    void (*open)(struct message *message); /* runs on the receiving thread; may free the message */
+    void (*handle)(
+        struct message *message); /* runs on the receiving thread; may free the message */
 };
 
 struct mailbox {
     pthread_mutex_t lock; /* guards `messages` and their links; nothing is locked under it */
     struct list messages;
     atomic_size_t count;
-    bool rung; /* the bell has been rung since the last delivery began */
-    int bell;  /* an eventfd, readable once a message waits */
+    bool is_signalled; /* since the last delivery began */
+    int event_fd;      /* readable once a message waits */
 };
 
 bool mailbox_init(struct mailbox *mailbox);
 void mailbox_free(struct mailbox *mailbox);
 
 /* Any thread. A message that is already waiting stays where it is. The owner, which looks before it
- * sleeps, need not `ring`. */
-void mailbox_post(struct mailbox *mailbox, struct message *message, bool ring);
+ * sleeps, need not be signalled. */
+void mailbox_post(struct mailbox *mailbox, struct message *message, bool signals);
 
-/* Any thread. It is too late for a message that the owner has begun to open. */
+/* Any thread. It is too late for a message that the owner has begun to handle. */
 void mailbox_withdraw(struct mailbox *mailbox, struct message *message);
 
-/* For the owner. Opens the messages that were waiting when it was called. */
+/* For the owner. Handles the messages that were waiting when it was called. */
 void mailbox_deliver(struct mailbox *mailbox);
 
 static inline bool mailbox_has_messages(const struct mailbox *mailbox) {

@@ -13,11 +13,11 @@ bool reactor_is_mine(const struct reactor *reactor) {
     return !running || running == reactor;
 }
 
-static void on_bell(evutil_socket_t bell, short what, void *argument) {
+static void on_mailbox(evutil_socket_t event_fd, short what, void *argument) {
     (void)what;
     struct reactor *reactor = argument;
-    eventfd_t rings;
-    eventfd_read(bell, &rings);
+    eventfd_t count;
+    eventfd_read(event_fd, &count);
     reactor_note(reactor, "mailbox");
     mailbox_deliver(&reactor->mailbox);
 }
@@ -39,15 +39,15 @@ bool reactor_init(struct reactor *reactor) {
     list_init(&reactor->due);
     if (!mailbox_init(&reactor->mailbox) || !(reactor->base = new_base()))
         return false;
-    event_assign(&reactor->bell, reactor->base, reactor->mailbox.bell, EV_READ | EV_PERSIST,
-                 on_bell, reactor);
+    event_assign(&reactor->mailbox_event, reactor->base, reactor->mailbox.event_fd,
+                 EV_READ | EV_PERSIST, on_mailbox, reactor);
     reactor->scratch = malloc(REACTOR_SCRATCH_SIZE);
-    return reactor->scratch && event_add(&reactor->bell, NULL) == 0;
+    return reactor->scratch && event_add(&reactor->mailbox_event, NULL) == 0;
 }
 
 void reactor_free(struct reactor *reactor) {
     if (reactor->base) {
-        event_del(&reactor->bell);
+        event_del(&reactor->mailbox_event);
         event_base_free(reactor->base);
     }
     mailbox_free(&reactor->mailbox);

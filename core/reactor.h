@@ -25,7 +25,7 @@ struct task {
 struct reactor {
     struct event_base *base;
     struct mailbox mailbox;
-    struct event bell;
+    struct event mailbox_event;
     struct list tasks, due; /* for the next pass of the loop, and for the rest of this one */
     char *scratch; /* REACTOR_SCRATCH_SIZE bytes, for use until control returns to the loop */
     bool stopping;

@@ -135,7 +135,7 @@ void sock_keep_alive(const struct sock *sock) {
     setsockopt(sock->fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
 }
 
-void sock_spoil(struct sock *sock) {
+void sock_reset_on_close(struct sock *sock) {
     sock->is_spoiled = true;
     struct linger at_once = {.l_onoff = 1};
     setsockopt(sock->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);

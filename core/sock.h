@@ -60,7 +60,7 @@ void sock_close(struct sock *sock);
 /* Has TCP probe a silent peer, so that one which has vanished shows as a failure. */
 void sock_keep_alive(const struct sock *sock);
 /* Makes the close a reset, which no peer can take for the end of a body. */
-void sock_spoil(struct sock *sock);
+void sock_reset_on_close(struct sock *sock);
 
 static inline bool sock_is_plain(const struct sock *sock) {
     return sock->transport == &plain_transport;

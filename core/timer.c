@@ -28,7 +28,10 @@ static void on_alarm(evutil_socket_t unused, short what, void *argument) {
 }
 
 void timer_init(struct timer *timer, struct reactor *reactor, struct task *task) {
-    *timer = (struct timer){.reactor = reactor, .task = task};
+    timer->reactor = reactor;
+    timer->task = task;
+    timer->deadline = timer->alarm = 0; /* with no alarm, `event` is not read */
+    timer->expired = false;
 }
 
 void timer_start(struct timer *timer, int64_t delay) {

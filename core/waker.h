@@ -16,7 +16,7 @@ static inline void waker_open(struct message *message) {
 }
 
 static inline void waker_init(struct waker *waker, struct reactor *reactor, struct task *task) {
-    *waker = (struct waker){{.open = waker_open}, reactor, task};
+    *waker = (struct waker){{.handle = waker_open}, reactor, task};
 }
 
 /* Any thread. */

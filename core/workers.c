@@ -26,7 +26,7 @@ static void open_result(struct message *message) {
 }
 
 void job_complete(struct job *job) {
-    job->message.open = open_result;
+    job->message.handle = open_result;
     reactor_post(job->reactor, &job->message);
 }
 

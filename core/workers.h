@@ -33,7 +33,8 @@ void workers_free(struct workers *workers);
 
 /* The rest is for a job with `destroy`, and for its reactor's thread. */
 
-/* `wake` is scheduled when it has run. False if the pool is too busy; job_drop is still due. */
+/* `wake` is scheduled when it has run. False if the pool is too busy; job_drop must still be
+ * called. */
 bool job_start(struct job *job, struct workers *workers, struct reactor *reactor,
                struct task *wake);
 /* For one that another thread does by its own means, in place of `work`. It runs until that thread

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "dns/name.h"
-#include "dns/words.h"
+#include "dns/tokenize.h"
 
 /* Of one name and family. Merged lists repeat their lines, and a lookup must stay short. */
 #define RECORDS_READ 64

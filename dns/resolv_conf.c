@@ -1,6 +1,6 @@
 #include "dns/resolv_conf.h"
 
-#include "dns/words.h"
+#include "dns/tokenize.h"
 
 #define DNS_PORT 53
 #define NDOTS_LIMIT 15

@@ -7,14 +7,14 @@
 #include "core/clock.h"
 #include "core/log.h"
 #include "dns/cache.h"
-#include "dns/system.h"
-#include "dns/transport.h"
+#include "dns/failover.h"
+#include "dns/system_files.h"
 
 #define QUERY_LIMIT 1024
 
 struct dns_resolver {
     struct reactor *reactor;
-    struct dns_transport *transport;
+    struct dns_failover *failover;
     int64_t timeout;
     unsigned generation; /* counts changes of servers */
     struct dns_cache cache;
@@ -93,7 +93,7 @@ static void start_query(struct dns_resolver *resolver, struct dns_lookup *lookup
     table_add(&resolver->queries, &query->item, span_place(key, &cursor));
     list_init(&query->waiters);
     list_append(&query->waiters, &lookup->link);
-    dns_transport_ask(resolver->transport, span_skip(key, 1), family, on_answer, query);
+    dns_failover_ask(resolver->failover, span_skip(key, 1), family, on_answer, query);
 }
 
 void dns_lookup_start(struct dns_resolver *resolver, struct dns_lookup *lookup, struct span name,
@@ -127,7 +127,7 @@ void dns_lookup_cancel(struct dns_lookup *lookup) {
 
 static bool use_servers(struct dns_resolver *resolver, const struct dns_server_list *servers,
                         int64_t timeout) {
-    if (!dns_transport_configure(resolver->transport, servers, timeout))
+    if (!dns_failover_configure(resolver->failover, servers, timeout))
         return false;
     resolver->timeout = timeout;
     resolver->servers_version = resolver->conf_version;
@@ -168,7 +168,7 @@ struct dns_resolver *dns_resolver_new(struct reactor *reactor, const struct dns_
     struct dns_resolver *resolver = calloc(1, sizeof *resolver);
     if (resolver && dns_cache_init(&resolver->cache) &&
         table_init(&resolver->queries, QUERY_LIMIT) &&
-        (resolver->transport = dns_transport_new(reactor))) {
+        (resolver->failover = dns_failover_new(reactor))) {
         resolver->reactor = reactor;
         if (dns_resolver_configure(resolver, options))
             return resolver;
@@ -182,7 +182,7 @@ struct dns_resolver *dns_resolver_new(struct reactor *reactor, const struct dns_
 void dns_resolver_free(struct dns_resolver *resolver) {
     if (!resolver)
         return;
-    dns_transport_free(resolver->transport);
+    dns_failover_free(resolver->failover);
     table_free(&resolver->queries);
     dns_cache_free(&resolver->cache);
     free(resolver);

@@ -1,6 +1,6 @@
 #include "dns/search.h"
 
-#include "dns/system.h"
+#include "dns/system_files.h"
 
 static const int families[DNS_FAMILIES] = {[DNS_SIX] = ADDRESS_V6, [DNS_FOUR] = ADDRESS_V4};
 

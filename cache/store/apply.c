@@ -19,7 +19,7 @@ static bool next_item(struct batch *batch, struct scan *scan, struct scan_item *
     return !batch->error && batch_check(batch, scan_next(scan, batch->entries, item));
 }
 
-static struct siblings survey(struct batch *batch, struct scan scan, const struct entry *entry) {
+static struct siblings view(struct batch *batch, struct scan scan, const struct entry *entry) {
     struct siblings siblings = {.oldest = UINT64_MAX};
     for (struct scan_item item; next_item(batch, &scan, &item);) {
         const struct entry *stored = &item.head.entry;
@@ -125,7 +125,7 @@ bool apply_put(struct batch *batch, struct store_change *change) {
     }
     if (!evict_for(batch, map_charge(batch, change)))
         return false;
-    struct siblings siblings = survey(batch, scan, entry);
+    struct siblings siblings = view(batch, scan, entry);
     if (siblings.supersede)
         return true;
     displace(batch, scan, entry, &siblings);

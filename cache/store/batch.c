@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "cache/store/crash_guard.h"
+#include "cache/store/corruption_guard.h"
 #include "core/clock.h"
 #include "core/hash.h"
 
@@ -219,7 +219,7 @@ static void open_cursor(struct batch *batch, MDB_dbi table, MDB_cursor **cursor)
 
 void batch_begin(struct batch *batch) {
     struct database *database = batch->database;
-    crash_guard_enter();
+    corruption_guard_enter();
     /* One reader that has lost the processor could make the file outgrow its ceiling for good. */
     if (database->file_size > batch->quota->ceiling / 2)
         database_await_readers(database);
@@ -302,7 +302,7 @@ int batch_end(struct batch *batch) {
         commit(batch);
     if (batch->txn)
         mdb_txn_abort(batch->txn);
-    crash_guard_leave();
+    corruption_guard_leave();
     if (!batch->error)
         take_effect(batch);
     buffer_free(&batch->effects);

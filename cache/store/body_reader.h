@@ -5,7 +5,7 @@
 #ifndef CACHE_STORE_BODY_READER_H
 #define CACHE_STORE_BODY_READER_H
 
-#include "cache/store/repair.h"
+#include "cache/store/damaged_entry.h"
 #include "cache/store/spool.h"
 
 struct body_reader;

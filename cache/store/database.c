@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cache/store/crash_guard.h"
+#include "cache/store/corruption_guard.h"
 #include "core/clock.h"
 #include "core/log.h"
 
@@ -25,7 +25,7 @@ static bool database_error_is_damage(int error) {
 void database_note_error(struct database *database, int error) {
     if (!database_error_is_damage(error))
         return;
-    if (!database->has_damage_marker && crash_guard_write_marker(database->folder->fd))
+    if (!database->has_damage_marker && corruption_guard_write_marker(database->folder->fd))
         database->has_damage_marker = true;
     if (!atomic_exchange(&database->broken, true))
         log_error("the cache's database in %s is damaged (%s); requests go to their origins until "
@@ -157,7 +157,7 @@ static int open_environment(struct database *database, const struct database_opt
     mdb_env_set_mapsize(database->env, map_size);
     /* Neighbouring pages have nothing to do with each other, so reading ahead wastes memory. */
     error = mdb_env_open(database->env, database->folder->path, MDB_NOTLS | MDB_NORDAHEAD, 0600);
-    /* LMDB enlarges the map to what the file cache fetches to hold. */
+    /* LMDB enlarges the map to what the file claims to hold. */
     return error == ENOMEM && can_map(map_size) ? MDB_INVALID : error;
 }
 
@@ -175,7 +175,7 @@ static int check_length(struct database *database) {
 static int try_open(struct database *database, const struct database_options *options,
                     struct state_record *state) {
     *state = (struct state_record){0};
-    crash_guard_enter();
+    corruption_guard_enter();
     int error = open_environment(database, options);
     if (!error)
         error = check_length(database);
@@ -183,7 +183,7 @@ static int try_open(struct database *database, const struct database_options *op
         error = open_tables(database, state);
     if (!error)
         measure(database);
-    crash_guard_leave();
+    corruption_guard_leave();
     return error;
 }
 
@@ -232,9 +232,9 @@ void database_close(struct database *database) {
 int database_compact(struct database *database) {
     int folder = database->folder->fd;
     int copy = openat(folder, FOLDER_DATABASE_COPY, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    crash_guard_enter();
+    corruption_guard_enter();
     int error = copy < 0 ? errno : mdb_env_copyfd2(database->env, copy, MDB_CP_COMPACT);
-    crash_guard_leave();
+    corruption_guard_leave();
     database_close(database);
     if (!error &&
         (fsync(copy) < 0 || renameat(folder, FOLDER_DATABASE_COPY, folder, FOLDER_DATABASE) < 0))
@@ -250,7 +250,7 @@ int database_read(struct database *database, MDB_dbi table,
         return MDB_CORRUPTED;
     MDB_txn *txn;
     MDB_cursor *cursor;
-    crash_guard_enter();
+    corruption_guard_enter();
     int error = mdb_txn_begin(database->env, NULL, MDB_RDONLY, &txn);
     if (!error) {
         error = mdb_cursor_open(txn, table, &cursor);
@@ -260,7 +260,7 @@ int database_read(struct database *database, MDB_dbi table,
         }
         mdb_txn_abort(txn);
     }
-    crash_guard_leave();
+    corruption_guard_leave();
     database_note_error(database, error);
     return error;
 }

@@ -32,7 +32,7 @@ struct database_options {
 };
 
 /* Opens the database, after setting aside one that is damaged, and reads its state, which for a new
- * one is all zero. If it fails it logs why, and database_close is still due. */
+ * one is all zero. If it fails it logs why, and database_close must still be called. */
 bool database_open(struct database *database, const struct folder *folder,
                    const struct database_options *options, struct state_record *state);
 void database_close(struct database *database);

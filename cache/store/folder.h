@@ -20,7 +20,7 @@ struct folder {
 };
 
 /* Makes the folder if need be, locks it and checks its format. If it fails it logs why, and
- * folder_close is still due. */
+ * folder_close must still be called. */
 bool folder_open(struct folder *folder, const char *path);
 void folder_close(struct folder *folder);
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "cache/store/crash_guard.h"
+#include "cache/store/corruption_guard.h"
 #include "cache/store/residency.h"
 #include "core/clock.h"
 
@@ -29,13 +29,13 @@ struct store_reader {
 
 static bool open_cursor(struct store_reader *reader) {
     const struct database *database = reader->database;
-    crash_guard_enter();
+    corruption_guard_enter();
     int error = mdb_txn_begin(database->env, NULL, MDB_RDONLY, &reader->txn);
     if (!error) {
         error = mdb_cursor_open(reader->txn, database->entries, &reader->entries);
         mdb_txn_reset(reader->txn);
     }
-    crash_guard_leave();
+    corruption_guard_leave();
     return !error;
 }
 
@@ -161,9 +161,9 @@ static enum store_answer find_head(struct search *search) {
         return STORE_ABSENT;
     if (!entry->vary.length)
         return STORE_FOUND;
-    crash_guard_leave();
+    corruption_guard_leave();
     bool selected = query->select(query->context, entry->vary, &variant);
-    crash_guard_enter();
+    corruption_guard_enter();
     if (!selected)
         return STORE_OTHER_VARIANT;
     if (variant_equal(&variant, &entry->variant))
@@ -195,12 +195,12 @@ static inline enum store_answer read_map(struct store_reader *reader,
                                          struct span *small_body) {
     struct search search = {.reader = reader, .query = query};
     enum store_answer answer = STORE_ABSENT;
-    crash_guard_enter();
+    corruption_guard_enter();
     if (take_snapshot(reader))
         answer = find_head(&search);
     if (answer == STORE_FOUND && !find_body(&search, small_body))
         answer = STORE_ABSENT;
-    crash_guard_leave();
+    corruption_guard_leave();
     if (answer == STORE_FOUND)
         *entry = search.head.entry;
     return answer;

@@ -1,7 +1,8 @@
 #include "cache/store/record.h"
 
 #include <endian.h>
-#include <xxhash.h>
+
+#include "cache/store/checksum.h"
 
 #define CHECKSUM_SIZE 8
 #define KEY_TAIL_SIZE (1 + sizeof(struct variant) + 1)

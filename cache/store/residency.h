@@ -2,8 +2,8 @@
  * because its pages are not resident in the page cache.
  *
  * An entry that was used in the last minute is taken to be in memory. Experience corrects that both
- * ways. When workers have long found every other entry in memory too, the reactor stops sending
- * them. When it has had to wait itself, it forgets every use before that moment. */
+ * ways. When workers have long found every other entry in memory too, the reactor stops
+ * prefetching. When it has had to wait itself, it forgets every use before that moment. */
 #ifndef CACHE_STORE_RESIDENCY_H
 #define CACHE_STORE_RESIDENCY_H
 

@@ -2,7 +2,7 @@
 
 #include <openssl/crypto.h>
 
-#include "cache/store/crash_guard.h"
+#include "cache/store/corruption_guard.h"
 #include "http/url.h"
 
 static struct span span_of_key(const struct scan_key *key) {
@@ -120,10 +120,10 @@ static int walk_some(void *context, MDB_cursor *entries) {
         if (item.finding != SCAN_MATCH)
             continue;
         char position[SCAN_POSITION_SIZE];
-        crash_guard_leave();
+        corruption_guard_leave();
         bool wanted =
             walk->visit(walk->context, &item.head.entry, scan_position(&walk->scan, position));
-        crash_guard_enter();
+        corruption_guard_enter();
         if (!wanted)
             return MDB_NOTFOUND;
     }

@@ -4,7 +4,7 @@
 
 #include <sys/uio.h>
 
-#include "cache/store/block.h"
+#include "cache/store/body_file.h"
 #include "cache/store/folder.h"
 #include "cache/store/quota.h"
 #include "core/workers.h"

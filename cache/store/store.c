@@ -6,12 +6,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
-#include <xxhash.h>
 
-#include "cache/store/crash_guard.h"
+#include "cache/store/checksum.h"
+#include "cache/store/corruption_guard.h"
+#include "cache/store/damaged_entry.h"
 #include "cache/store/file_gc.h"
 #include "cache/store/reader.h"
-#include "cache/store/repair.h"
 #include "cache/store/scan.h"
 #include "cache/store/spool.h"
 #include "cache/store/writer.h"
@@ -151,7 +151,7 @@ static bool shrink(struct store *store, uint64_t size) {
 static bool start(struct store *store, const struct store_options *options) {
     if (!folder_open(&store->folder, options->folder))
         return false;
-    crash_guard_install(&store->folder);
+    corruption_guard_install(&store->folder);
     if (!open_contents(store, options->size))
         return false;
     uint64_t tolerated = store->quota.ceiling + MAX(store->quota.ceiling / 8, CEILING_SLACK);
@@ -194,7 +194,7 @@ void store_close(struct store *store) {
     workers_free(store->read_pool);
     workers_free(store->write_pool);
     close_contents(store);
-    crash_guard_uninstall();
+    corruption_guard_uninstall();
     folder_close(&store->folder);
     quota_free(&store->quota);
     free(store);

@@ -3,7 +3,7 @@
 #define PROXY_ADMIN_ADMIN_H
 
 #include "cache/cache.h"
-#include "proxy/accounting/accounts.h"
+#include "proxy/accounting/recorder.h"
 #include "proxy/admin/reload_queue.h"
 
 /* Unchanged while the reactors run. */
@@ -11,7 +11,7 @@ struct admin {
     struct cache *cache;
     struct broadcast *broadcast;
     struct reload_queue *reloads;
-    struct accounts **accounts; /* each reactor's, of which only the counters may be read */
+    struct recorder **recorder; /* each reactor's, of which only the counters may be read */
     size_t reactor_count;
     int64_t started; /* on the steady clock */
 };

@@ -10,14 +10,14 @@
 static uint64_t sum_traffic(const struct admin *admin, enum traffic_counter which) {
     uint64_t sum = 0;
     for (size_t i = 0; i < admin->reactor_count; i++)
-        sum += counter_get(&admin->accounts[i]->traffic.counts[which]);
+        sum += counter_get(&admin->recorder[i]->traffic.counts[which]);
     return sum;
 }
 
 static uint64_t sum_connections(const struct admin *admin) {
     uint64_t sum = 0;
     for (size_t i = 0; i < admin->reactor_count; i++)
-        sum += admin->accounts[i]->connection_count;
+        sum += admin->recorder[i]->connection_count;
     return sum;
 }
 
@@ -51,11 +51,11 @@ void figures_visit(const struct admin *admin,
         COUNTER("damaged", store.damaged, "Objects removed because they failed a check."),
         COUNTER("write_failures", store.write_failures, "Writes that the disk refused."),
         COUNTER("cold_reads", store.cold_reads, "Reads that went through a disk worker."),
-        GAUGE("fills", "fills", registry_commons(cache->registry)->count,
+        GAUGE("fills", "fills", registry_fill_shared(cache->registry)->count,
               "Responses on their way into the cache."),
-        GAUGE("fill_bytes", "fill_bytes", registry_commons(cache->registry)->memory,
+        GAUGE("fill_bytes", "fill_bytes", registry_fill_shared(cache->registry)->memory,
               "Memory that the bodies of those responses take."),
-        COUNTER("refused_fills", registry_commons(cache->registry)->refused,
+        COUNTER("refused_fills", registry_fill_shared(cache->registry)->refused,
                 "Responses not stored because too many, or too many bytes, were on their way."),
         GAUGE("waiting", "waiting_requests", cache->waiting,
               "Requests that wait for the head of another's fetch."),
@@ -69,15 +69,15 @@ void figures_visit(const struct admin *admin,
         visit(context, &figures[i]);
 }
 
-struct figure figure_of_reactor(const struct accounts *accounts, size_t which) {
+struct figure figure_of_reactor(const struct recorder *recorder, size_t which) {
     const struct figure figures[] = {
         {FIGURE_COUNTER, "requests", "reactor_requests_total", "Requests that a reactor received.",
-         counter_get(&accounts->traffic.counts[TRAFFIC_REQUESTS])},
+         counter_get(&recorder->traffic.counts[TRAFFIC_REQUESTS])},
         {FIGURE_GAUGE, "connections", "reactor_connections",
-         "A reactor's open connections on the proxy port.", accounts->connection_count},
+         "A reactor's open connections on the proxy port.", recorder->connection_count},
         {FIGURE_TIME_SPENT, "busy_seconds", "reactor_busy_seconds_total",
          "Time that a reactor spent at work. A rate near 1 means that it is saturated.",
-         counter_get(&accounts->reactor->busy_microseconds)},
+         counter_get(&recorder->reactor->busy_microseconds)},
     };
     _Static_assert(COUNT_OF(figures) == REACTOR_FIGURE_COUNT, "set REACTOR_FIGURE_COUNT");
     return figures[which];
@@ -86,14 +86,14 @@ struct figure figure_of_reactor(const struct accounts *accounts, size_t which) {
 uint64_t figure_of_reason(const struct admin *admin, enum reason reason) {
     uint64_t sum = 0;
     for (size_t i = 0; i < admin->reactor_count; i++)
-        sum += counter_get(&admin->accounts[i]->traffic.reasons[reason]);
+        sum += counter_get(&admin->recorder[i]->traffic.reasons[reason]);
     return sum;
 }
 
 struct latency_figures figures_of_latency(const struct admin *admin, enum outcome outcome) {
     struct latency_figures sum = {0};
     for (size_t i = 0; i < admin->reactor_count; i++) {
-        const struct latency *latency = &admin->accounts[i]->traffic.latencies[outcome];
+        const struct latency *latency = &admin->recorder[i]->traffic.latencies[outcome];
         sum.microseconds += counter_get(&latency->microseconds);
         for (size_t bucket = 0; bucket < LATENCY_BUCKET_COUNT; bucket++)
             sum.buckets[bucket] += counter_get(&latency->buckets[bucket]);

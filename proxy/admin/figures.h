@@ -25,7 +25,7 @@ void figures_visit(const struct admin *admin,
                    void (*visit)(void *context, const struct figure *figure), void *context);
 
 #define REACTOR_FIGURE_COUNT 3
-struct figure figure_of_reactor(const struct accounts *accounts, size_t which);
+struct figure figure_of_reactor(const struct recorder *recorder, size_t which);
 
 uint64_t figure_of_reason(const struct admin *admin, enum reason reason);
 

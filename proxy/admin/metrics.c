@@ -45,7 +45,7 @@ static void write_reasons(struct buffer *out, const struct admin *admin) {
 static void write_reactors(struct buffer *out, const struct admin *admin) {
     for (size_t which = 0; which < REACTOR_FIGURE_COUNT; which++) {
         for (size_t i = 0; i < admin->reactor_count; i++) {
-            struct figure figure = figure_of_reactor(admin->accounts[i], which);
+            struct figure figure = figure_of_reactor(admin->recorder[i], which);
             if (i == 0)
                 write_figure_heading(out, &figure);
             buffer_printf(out, "larder_%s{reactor=\"%zu\"}", figure.metric, i);

@@ -44,7 +44,7 @@ static json_t *list_reactors(const struct admin *admin) {
     for (size_t i = 0; i < admin->reactor_count; i++) {
         json_t *reactor = json_object();
         for (size_t which = 0; which < REACTOR_FIGURE_COUNT; which++) {
-            struct figure figure = figure_of_reactor(admin->accounts[i], which);
+            struct figure figure = figure_of_reactor(admin->recorder[i], which);
             set_figure(&reactor, &figure);
         }
         append(&reactors, reactor);
@@ -92,7 +92,7 @@ static json_t *list_top_hosts(const struct admin *admin) {
     size_t count = 0;
     for (size_t i = 0; i < admin->reactor_count; i++) {
         count = MIN(count, TOP_HOSTS_LIMIT);
-        count += top_hosts_read(&admin->accounts[i]->traffic.hosts, totals + count);
+        count += top_hosts_read(&admin->recorder[i]->traffic.hosts, totals + count);
         count = merge_hosts(totals, count);
     }
     json_t *hosts = json_array();

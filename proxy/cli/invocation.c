@@ -15,7 +15,7 @@
 
 static const struct {
     const char *name;
-    char message;
+    char letter;
     const char *placeholder; /* NULL if it takes no value */
 } option_table[OPTION_COUNT] = {
     [OPTION_PREFIX] = {"prefix", 0, "URL"},
@@ -114,7 +114,7 @@ static bool take_flag(struct parser *parser, const char *word) {
 
     for (enum option option = OPTION_PREFIX; option < OPTION_COUNT; option++)
         if (is_long ? spelling_matches(flag.name, option_table[option].name)
-                    : span_equal(flag.name, (struct span){&option_table[option].message, 1}))
+                    : span_equal(flag.name, (struct span){&option_table[option].letter, 1}))
             return take_option(parser, option, &flag);
     const struct setting *setting = is_long ? setting_table_find(flag.name) : NULL;
     if (setting)

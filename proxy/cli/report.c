@@ -62,7 +62,7 @@ static const char *format_size(double bytes, char text[FIGURE_SIZE]) {
 static const char *format_time(double time, char text[FIGURE_SIZE]) {
     static const struct {
         unsigned seconds;
-        char message;
+        char letter;
     } units[] = {{86400, 'd'}, {3600, 'h'}, {60, 'm'}, {1, 's'}};
     unsigned seconds = (unsigned)MIN(MAX(time, 0), UINT32_MAX);
     size_t i = 0;
@@ -70,10 +70,10 @@ static const char *format_time(double time, char text[FIGURE_SIZE]) {
         i++;
     unsigned rest = i + 1 < COUNT_OF(units) ? seconds % units[i].seconds / units[i + 1].seconds : 0;
     if (rest)
-        snprintf(text, FIGURE_SIZE, "%u%c %u%c", seconds / units[i].seconds, units[i].message, rest,
-                 units[i + 1].message);
+        snprintf(text, FIGURE_SIZE, "%u%c %u%c", seconds / units[i].seconds, units[i].letter, rest,
+                 units[i + 1].letter);
     else
-        snprintf(text, FIGURE_SIZE, "%u%c", seconds / units[i].seconds, units[i].message);
+        snprintf(text, FIGURE_SIZE, "%u%c", seconds / units[i].seconds, units[i].letter);
     return text;
 }
 

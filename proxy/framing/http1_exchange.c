@@ -18,7 +18,7 @@ static enum body_read note_content(struct http1_exchange *exchange, size_t count
 
 static enum body_read judge_empty_read(struct http1_exchange *exchange, enum io outcome) {
     if (outcome == IO_WAIT)
-        return BODY_STARVED;
+        return BODY_WOULD_BLOCK;
     if (outcome == IO_END && http_body_close(&exchange->arriving))
         return note_content(exchange, 0);
     /* If the socket ended in good order, only TLS can have found fault with that. */

@@ -45,7 +45,7 @@ static bool is_admin(const struct connection *connection) {
 }
 
 static void count(struct frontend *frontend, enum traffic_counter which) {
-    traffic_count(&frontend->context->accounts->traffic, which);
+    traffic_count(&frontend->context->recorder->traffic, which);
 }
 
 static void leave_limits(struct connection *connection) {
@@ -62,7 +62,7 @@ static void close_connection(struct connection *connection) {
     struct frontend *frontend = connection->frontend;
     leave_limits(connection);
     frontend->refused_count -= connection->is_refused;
-    frontend->context->accounts->connection_count -= !is_admin(connection);
+    frontend->context->recorder->connection_count -= !is_admin(connection);
     expiry_stop(&connection->place);
     task_cancel(&connection->task);
     upstream_stream_close(connection->client.pin.stream);
@@ -113,7 +113,7 @@ static void follow(struct connection *connection, enum http1_progress progress) 
     http1_downstream_free(&connection->frontend->downstream_pool, connection->downstream);
     connection->downstream = NULL;
     if (progress == HTTP1_RESET)
-        sock_spoil(&connection->http1.sock);
+        sock_reset_on_close(&connection->http1.sock);
     if (progress == HTTP1_KEEP_ALIVE)
         await_request(connection);
     else if (progress == HTTP1_LINGER)
@@ -173,7 +173,7 @@ static bool shed_left_behind(struct frontend *frontend) {
     frontend->swept_at = now;
     size_t shed = shed_deserted(&frontend->busy) + shed_deserted(&frontend->newly_busy.items);
     shed += fetch_shed_unattended(frontend->context->upstream);
-    counter_add(&frontend->context->accounts->traffic.counts[TRAFFIC_SHED_CONNECTIONS], shed);
+    counter_add(&frontend->context->recorder->traffic.counts[TRAFFIC_SHED_CONNECTIONS], shed);
     return shed > 0;
 }
 
@@ -297,7 +297,7 @@ static void admit(const struct accepted_socket *accepted) {
     const struct request_context *context = frontend->context;
     struct connection *connection = malloc(sizeof *connection);
     if (!connection) {
-        context->accounts->connection_count -= accepted->listener != LISTENER_ADMIN;
+        context->recorder->connection_count -= accepted->listener != LISTENER_ADMIN;
         close(accepted->fd);
         return;
     }
@@ -333,8 +333,8 @@ void frontend_send(struct frontend *frontend, int fd, const struct address *clie
         return;
     }
     *accepted =
-        (struct accepted_socket){{.open = open_accepted_socket}, frontend, fd, *client, listener};
-    frontend->context->accounts->connection_count += listener != LISTENER_ADMIN;
+        (struct accepted_socket){{.handle = open_accepted_socket}, frontend, fd, *client, listener};
+    frontend->context->recorder->connection_count += listener != LISTENER_ADMIN;
     reactor_post(frontend->context->reactor, &accepted->message);
 }
 
@@ -361,7 +361,7 @@ static void drain(struct message *message) {
 }
 
 void frontend_ask_to_drain(struct frontend *frontend) {
-    frontend->drain_order.open = drain;
+    frontend->drain_order.handle = drain;
     reactor_post(frontend->context->reactor, &frontend->drain_order);
 }
 

@@ -125,11 +125,11 @@ static void open_tunnel(struct downstream *interface) {
 }
 
 static enum interception_outcome intercept(struct downstream *interface,
-                                           const struct interception_order *order,
+                                           const struct interception_params *params,
                                            struct failure *failure) {
     struct http1_downstream *self = self_of(interface);
     if (!self->interception &&
-        !(self->interception = interception_new(self->exchange.http1, interface->client, order))) {
+        !(self->interception = interception_new(self->exchange.http1, interface->client, params))) {
         failure_out_of_memory(failure);
         return INTERCEPTION_FAILED;
     }
@@ -204,7 +204,7 @@ static enum http1_progress start_request(struct http1_downstream *self, struct h
                                          const struct failure *failure) {
     timer_stop(&self->timer);
     self->request = request_new(
-        self->context, &(struct request_order){&self->interface, head, failure, self->began});
+        self->context, &(struct request_params){&self->interface, head, failure, self->began});
     if (!self->request)
         return HTTP1_CLOSE;
     self->is_starting = true;

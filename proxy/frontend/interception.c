@@ -16,7 +16,7 @@
 /* It is its own job, so that a worker may go on signing after the request has ended. */
 struct interception {
     struct job job;
-    struct interception_order order;
+    struct interception_params params;
     struct http1 *http1;
     struct client *client;
     struct timer timer;
@@ -48,8 +48,8 @@ static enum interception_outcome decline(struct interception *interception,
 
 static void sign(struct job *job) {
     struct interception *interception = OWNER_OF(job, struct interception, job);
-    interception->handshake.leaf =
-        tls_authority_provide_leaf(interception->order.authority, interception->host, clock_wall());
+    interception->handshake.leaf = tls_authority_provide_leaf(interception->params.authority,
+                                                              interception->host, clock_wall());
 }
 
 /* False if the workers are too busy. */
@@ -57,9 +57,9 @@ static bool ask_for_leaf(struct interception *interception) {
     const struct sock *sock = &interception->http1->sock;
     interception->has_asked_for_leaf = true;
     interception->handshake.leaf =
-        tls_authority_find_leaf(interception->order.authority, interception->host, clock_wall());
+        tls_authority_find_leaf(interception->params.authority, interception->host, clock_wall());
     return interception->handshake.leaf ||
-           job_start(&interception->job, interception->order.workers, sock->reactor, sock->task);
+           job_start(&interception->job, interception->params.workers, sock->reactor, sock->task);
 }
 
 static struct intercepted_connect *intercepted_connect_new(const struct url *origin,
@@ -78,10 +78,10 @@ static enum interception_outcome complete(struct interception *interception,
                                           struct failure *failure) {
     struct buffer text = {0}, storage = {0};
     struct url origin;
-    buffer_printf(&text, "https://%.*s", SPAN_ARGS(interception->order.target->authority));
+    buffer_printf(&text, "https://%.*s", SPAN_ARGS(interception->params.target->authority));
     if (!text.failed && !url_parse(buffer_span(&text), &storage, &origin))
         interception->client->intercepted =
-            intercepted_connect_new(&origin, interception->order.credentials);
+            intercepted_connect_new(&origin, interception->params.credentials);
     buffer_free(&text);
     buffer_free(&storage);
     return interception->client->intercepted ? INTERCEPTION_DONE : fail_for_memory(failure);
@@ -96,7 +96,7 @@ enum interception_outcome interception_advance(struct interception *interception
     enum tls_accept_state state = tls_accept_advance(&interception->handshake);
     if (state != TLS_ACCEPT_SILENT && !interception->has_spoken) {
         interception->has_spoken = true;
-        timer_start(&interception->timer, interception->order.timeout);
+        timer_start(&interception->timer, interception->params.timeout);
     }
     switch (state) {
     case TLS_ACCEPT_SILENT:
@@ -127,30 +127,30 @@ enum interception_outcome interception_advance(struct interception *interception
 static void destroy(struct job *job) {
     struct interception *interception = OWNER_OF(job, struct interception, job);
     X509_free(interception->handshake.leaf);
-    config_ref_release(interception->order.config);
+    config_ref_release(interception->params.config);
     free(interception);
 }
 
 struct interception *interception_new(struct http1 *http1, struct client *client,
-                                      const struct interception_order *order) {
-    struct span host = order->target->host;
+                                      const struct interception_params *params) {
+    struct span host = params->target->host;
     struct interception *interception = calloc(1, sizeof *interception + host.length + 1);
     if (!interception)
         return NULL;
     *interception = (struct interception){
         .job = {.work = sign, .destroy = destroy},
-        .order = *order,
+        .params = *params,
         .http1 = http1,
         .client = client,
         .handshake = {.sock = &http1->sock,
-                      .authority = order->authority,
+                      .authority = params->authority,
                       .host = interception->host},
     };
     memcpy(interception->host, host.data, host.length);
     interception->host[host.length] = '\0';
-    config_ref_hold(order->config);
+    config_ref_hold(params->config);
     timer_init(&interception->timer, http1->sock.reactor, http1->sock.task);
-    timer_start(&interception->timer, MIN(SILENCE_PATIENCE, order->timeout));
+    timer_start(&interception->timer, MIN(SILENCE_PATIENCE, params->timeout));
     if (tls_accept_begin(&interception->handshake, &http1->input))
         return interception;
     interception_free(interception);

@@ -8,10 +8,10 @@
 
 struct interception;
 
-/* The connection, the client and what the order points to must outlast it. It wakes the socket's
- * task. NULL if memory ran out. */
+/* The connection, the client and what the parameters point to must outlast it. It wakes the
+ * socket's task. NULL if memory ran out. */
 struct interception *interception_new(struct http1 *http1, struct client *client,
-                                      const struct interception_order *order);
+                                      const struct interception_params *params);
 /* Accepts NULL. */
 void interception_free(struct interception *interception);
 

@@ -11,7 +11,7 @@
 struct request_context {
     struct reactor *reactor;
     struct upstream *upstream;
-    struct accounts *accounts;
+    struct recorder *recorder;
     struct workers *workers; /* shared: for work that takes the processor, not the disk */
     struct admin *admin;     /* shared */
     const struct proxy_options *options; /* for requests that begin from now on */

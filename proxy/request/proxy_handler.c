@@ -39,9 +39,9 @@ static enum step fail_as_fetch_did(struct proxy_handler *handler) {
 }
 
 /* It takes over the lookup's cache fetch, if there is one. */
-static struct fetch_order order_fetch(struct proxy_handler *handler) {
+static struct fetch_params make_fetch_params(struct proxy_handler *handler) {
     struct lookup *lookup = &handler->lookup;
-    struct fetch_order order = {
+    struct fetch_params params = {
         .route = handler->route,
         .config = handler->config,
         .cache_fetch = lookup->cache_fetch,
@@ -49,7 +49,7 @@ static struct fetch_order order_fetch(struct proxy_handler *handler) {
             lookup->cache_fetch && lookup->cache_request.override.follows_redirects,
     };
     lookup->cache_fetch = NULL;
-    return order;
+    return params;
 }
 
 static void release_fetch(struct proxy_handler *handler) {
@@ -81,8 +81,8 @@ static bool needs_reauthorization(const struct proxy_handler *handler) {
 static enum step serve_from_cache(struct proxy_handler *handler, enum provenance provenance) {
     handler->responder.record->provenance = provenance;
     if (handler->lookup.cache_fetch) { /* to revalidate in the background */
-        struct fetch_order order = order_fetch(handler);
-        fetch_start(upstream_of(handler), &order);
+        struct fetch_params params = make_fetch_params(handler);
+        fetch_start(upstream_of(handler), &params);
     }
     release_fetch(handler);
     return enter(handler, PROXY_PREPARE);
@@ -110,13 +110,13 @@ static enum step begin_fetch(struct proxy_handler *handler) {
     struct downstream *downstream = handler->responder.downstream;
     struct record *record = handler->responder.record;
     const struct cache_request *cache_request = &handler->lookup.cache_request;
-    struct fetch_order order = order_fetch(handler);
-    order.wake = downstream->task;
-    order.upload = http_has_body(handler->route.request) ? downstream->request_body : NULL;
-    order.pin = &downstream->client->pin;
+    struct fetch_params params = make_fetch_params(handler);
+    params.wake = downstream->task;
+    params.upload = http_has_body(handler->route.request) ? downstream->request_body : NULL;
+    params.pin = &downstream->client->pin;
     record->refusal = handler->lookup.refusal;
     record->is_reload = cache_request->directives.no_cache && !cache_request->bypass;
-    handler->fetch = fetch_start(upstream_of(handler), &order);
+    handler->fetch = fetch_start(upstream_of(handler), &params);
     return handler->fetch ? enter(handler, PROXY_AWAIT_FETCH) : fail_for_memory(handler);
 }
 
@@ -164,7 +164,7 @@ static enum step reauthorize(struct proxy_handler *handler) {
     case REAUTHORIZATION_NOT_GRANTED:
         break;
     }
-    lookup_refuse_guarded(lookup);
+    lookup_note_failed_reauthorization(lookup);
     return start_again(handler);
 }
 
@@ -279,7 +279,7 @@ static void settle_reason(struct proxy_handler *handler, bool is_last_look) {
     struct fill_state state = fill_inspect(handler->lookup.cached.reader.fill);
     record->refusal = state.refusal;
     if (is_last_look || state.refusal || state.phase != FILL_STREAMING)
-        accounts_count_reason(handler->responder.context->accounts, record);
+        recorder_count_reason(handler->responder.context->recorder, record);
 }
 
 static enum step await_client(struct proxy_handler *handler, bool has_progressed) {

@@ -8,15 +8,15 @@ struct fetch *reauthorize_start(struct upstream *upstream, const struct route *r
                                 const struct cache_request *cache_request, struct task *wake) {
     uint64_t omitted = VALIDATION_FIELDS | HTTP_BIT(HTTP_RANGE) | HTTP_BIT(HTTP_IF_RANGE) |
                        cache_request_omitted_fields(cache_request);
-    struct fetch_order order = {
+    struct fetch_params params = {
         .route = *route,
         .config = config,
         .follows_redirects = cache_request->override.follows_redirects,
         .wake = wake,
     };
-    order.route.request = http_head_derive(route->request, HTTP_HEAD, ~omitted);
-    struct fetch *fetch = order.route.request ? fetch_start(upstream, &order) : NULL;
-    http_head_release(order.route.request);
+    params.route.request = http_head_derive(route->request, HTTP_HEAD, ~omitted);
+    struct fetch *fetch = params.route.request ? fetch_start(upstream, &params) : NULL;
+    http_head_release(params.route.request);
     return fetch;
 }
 

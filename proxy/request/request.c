@@ -8,7 +8,7 @@
 #include "proxy/request/proxy_handler.h"
 #include "proxy/request/target.h"
 #include "proxy/tunnel/tunnel.h"
-#include "proxy/upstream/forward.h"
+#include "proxy/upstream/forwarded_head.h"
 
 enum request_stage {
     REQUEST_AUTHORIZE,
@@ -37,7 +37,8 @@ struct request {
     struct failure failure;
 
     struct login *login;
-    struct local_request local;
+    struct local_request *local;
+
     struct proxy_handler proxy;
     struct tunnel *tunnel;
 };
@@ -64,7 +65,7 @@ static enum step fail_for_memory(struct request *request) {
 }
 
 static void count_as(struct request *request, enum request_kind kind) {
-    accounts_count_request(request->context->accounts, &request->record, kind);
+    recorder_count_request(request->context->recorder, &request->record, kind);
 }
 
 static struct responder responder_of(struct request *request) {
@@ -105,7 +106,9 @@ static enum step flush(struct request *request) {
 static enum step begin_local(struct request *request) {
     struct downstream *downstream = request->downstream;
     const struct url *url = &request->target.url;
-    struct local_request *local = &request->local;
+    struct local_request *local = request->local = malloc(sizeof *local);
+    if (!local)
+        return fail_for_memory(request);
     *local =
         (struct local_request){.request = request->head,
                                .url = url->path.length ? url : NULL,
@@ -128,7 +131,9 @@ static enum step begin_local(struct request *request) {
 static enum step answer_as_last_hop(struct request *request) {
     const struct http_head *head = request->head;
     const struct url *url = &request->target.url;
-    struct local_request *local = &request->local;
+    struct local_request *local = request->local = calloc(1, sizeof *local);
+    if (!local)
+        return fail_for_memory(request);
     local->status = 200;
     if (head->method == HTTP_TRACE) {
         uint64_t secrets = HTTP_BIT(HTTP_AUTHORIZATION) | HTTP_BIT(HTTP_COOKIE) |
@@ -204,7 +209,7 @@ static enum step log_in(struct request *request) {
 }
 
 static enum step answer_locally(struct request *request) {
-    struct local_request *local = &request->local;
+    struct local_request *local = request->local;
     if (!local->status &&
         (local->resume ? local->resume(local) : routes_serve(request->context->admin, local)) ==
             STEP_WAIT)
@@ -218,7 +223,7 @@ static enum step answer_locally(struct request *request) {
 }
 
 static enum step stream(struct request *request) {
-    struct local_request *local = &request->local;
+    struct local_request *local = request->local;
     struct body_sink *client = request->downstream->response_body;
     take_newest_options(request);
     local->options = request->options;
@@ -243,9 +248,9 @@ static enum step stream(struct request *request) {
 
 static enum step begin_tunnel(struct request *request, struct upstream_stream *origin) {
     struct route route = route_of(request);
-    struct tunnel_order order = {&route, request->downstream, request->options->tunnel_timeout,
-                                 origin};
-    if (!(request->tunnel = tunnel_new(request->context->upstream, &order)))
+    struct tunnel_params params = {&route, request->downstream, request->options->tunnel_timeout,
+                                   origin};
+    if (!(request->tunnel = tunnel_new(request->context->upstream, &params)))
         return fail_for_memory(request);
     request->record.is_tunnel = true;
     if (origin)
@@ -281,7 +286,7 @@ static enum step intercept(struct request *request) {
     enum step step = flush(request);
     if (step != STEP_DONE)
         return step;
-    struct interception_order order = {
+    struct interception_params params = {
         .target = &request->target.url,
         .credentials = http_value(request->head, HTTP_PROXY_AUTHORIZATION),
         .authority = request->options->upstream.tls->authority,
@@ -290,7 +295,7 @@ static enum step intercept(struct request *request) {
         .timeout = request->options->head_timeout,
     };
     enum interception_outcome outcome =
-        downstream->ops->intercept(downstream, &order, &request->failure);
+        downstream->ops->intercept(downstream, &params, &request->failure);
     if (outcome == INTERCEPTION_WAITS)
         return STEP_WAIT;
     if (outcome == INTERCEPTION_DECLINED)
@@ -303,7 +308,7 @@ static void open_tunnel(struct request *request) {
     struct route route = route_of(request);
     request->record.peer = tunnel_peer(request->tunnel);
     request->record.peer_is_parent = route_has_parent(&route);
-    accounts_count_response(request->context->accounts, &request->record);
+    recorder_count_response(request->context->recorder, &request->record);
     accept_connect(request);
     drop_options(request);
 }
@@ -334,7 +339,7 @@ static bool client_has_failed(const struct request *request) {
     return cause == CAUSE_CLIENT_GONE || cause == CAUSE_CLIENT_STALLED;
 }
 
-/* After the head it is too late for a page. The client gets what there is, and no end to it. */
+/* After the head it is too late for a page. The client gets what there is, with no terminator. */
 static enum step report_failure(struct request *request) {
     struct record *record = &request->record;
     proxy_handler_close(&request->proxy);
@@ -342,7 +347,7 @@ static enum step report_failure(struct request *request) {
         if (record->is_cut_short)
             return STEP_DONE;
         record->is_cut_short = true;
-        accounts_count_cut(request->context->accounts, record);
+        recorder_count_cut(request->context->recorder, record);
         return client_has_failed(request) ? STEP_DONE : enter(request, REQUEST_FLUSH);
     }
     record->provenance = FROM_LARDER;
@@ -373,7 +378,7 @@ static const char *stage_name(const struct request *request) {
 }
 
 static void count_bytes(struct request *request) {
-    accounts_count_bytes(request->context->accounts, &request->record,
+    recorder_count_bytes(request->context->recorder, &request->record,
                          request->downstream->response_body->sent);
 }
 
@@ -382,18 +387,25 @@ static void destroy(struct request *request) {
     free(request);
 }
 
+static void free_local(struct local_request *local) {
+    if (!local)
+        return;
+    if (local->finish)
+        local->finish(local);
+    buffer_free(&local->fields);
+    buffer_free(&local->body);
+    free(local);
+}
+
 static void end(struct request *request, enum downstream_ending ending) {
     struct downstream *downstream = request->downstream;
     stopwatch_lap(&request->record.stopwatch, stage_name(request));
     proxy_handler_close(&request->proxy);
     count_as(request, request->stage == REQUEST_INTERCEPT ? KIND_INTERCEPTED : KIND_PROXIED);
     count_bytes(request);
-    accounts_end_request(request->context->accounts, &request->record);
+    recorder_end_request(request->context->recorder, &request->record);
 
-    if (request->local.finish)
-        request->local.finish(&request->local);
-    buffer_free(&request->local.fields);
-    buffer_free(&request->local.body);
+    free_local(request->local);
     login_free(request->login);
     tunnel_free(request->tunnel);
     http_head_release(request->head);
@@ -438,46 +450,46 @@ static void run_task(struct task *task) {
     request_run(OWNER_OF(task, struct request, task));
 }
 
-/* A zeroed one, but for the last URL that its memory held, if that is of use to this request. */
-static struct request *allocate(struct request_context *context, bool has_head) {
+static struct request *allocate(struct request_context *context) {
     struct link *pooled = free_list_take(&context->request_pool);
-    if (!pooled)
-        return calloc(1, sizeof(struct request));
-    struct request *request = OWNER_OF(pooled, struct request, task.link);
-    struct target last = request->target;
-    memset(request, 0, sizeof *request);
-    request->target.text = last.text;
-    if (last.text.data && has_head)
-        request->target.url = last.url;
-    return request;
+    return pooled ? OWNER_OF(pooled, struct request, task.link) : calloc(1, sizeof(struct request));
 }
 
-struct request *request_new(struct request_context *context, const struct request_order *order) {
-    struct request *request = allocate(context, !order->failure);
+struct request *request_new(struct request_context *context, const struct request_params *params) {
+    struct request *request = allocate(context);
     if (!request) {
-        http_head_release(order->head);
+        http_head_release(params->head);
         return NULL;
     }
-    request->task.run = run_task;
+    request->stage = REQUEST_AUTHORIZE;
+    request->task = (struct task){.run = run_task};
+    request->config = NULL;
+    request->login = NULL;
+    request->local = NULL;
+    request->tunnel = NULL;
+    request->proxy = (struct proxy_handler){0};
+    if (!request->target.text.data || params->failure)
+        request->target.url = (struct url){0};
+    failure_init(&request->failure);
     request->context = context;
-    request->downstream = order->downstream;
+    request->downstream = params->downstream;
     request->downstream->task = &request->task;
-    request->head = order->head;
+    request->head = params->head;
     timer_init(&request->timer, context->reactor, &request->task);
     take_newest_options(request);
 
     struct record *record = &request->record;
-    record->request = request->head;
-    record->url = &request->target.url;
-    record->client = &order->downstream->client->address;
-    record->failure = &request->failure;
-    if (order->downstream->client->listener == LISTENER_ADMIN)
+    *record = (struct record){.request = request->head,
+                              .url = &request->target.url,
+                              .client = &params->downstream->client->address,
+                              .failure = &request->failure};
+    if (params->downstream->client->listener == LISTENER_ADMIN)
         record->kind = KIND_UNCOUNTED;
-    stopwatch_start(&record->stopwatch, order->began,
-                    access_log_shows_stages(&context->accounts->log));
+    stopwatch_start(&record->stopwatch, params->began,
+                    access_log_shows_stages(&context->recorder->log));
     stopwatch_lap(&record->stopwatch, "read-head");
-    if (order->failure) {
-        failure_adopt(&request->failure, order->failure);
+    if (params->failure) {
+        failure_adopt(&request->failure, params->failure);
         failure_locate(&request->failure, "read-head");
         request->stage = REQUEST_FAIL;
     }

@@ -14,7 +14,7 @@
 
 struct request;
 
-struct request_order {
+struct request_params {
     struct downstream *downstream;
     struct http_head *head;        /* taken over, even on failure. NULL if it could not be read. */
     const struct failure *failure; /* NULL, or why the request is only to get an error page */
@@ -22,7 +22,7 @@ struct request_order {
 };
 
 /* NULL if memory ran out, and then the downstream is not closed. */
-struct request *request_new(struct request_context *context, const struct request_order *order);
+struct request *request_new(struct request_context *context, const struct request_params *params);
 /* Runs it as far as it can go, which may be to its end. Scheduling the downstream's task does the
  * same later. */
 void request_run(struct request *request);

@@ -17,7 +17,7 @@ static struct buffer *begin_fields(const struct responder *responder) {
 
 static void send_final_head(const struct responder *responder, const struct response_head *head) {
     responder->record->status = head->status;
-    accounts_count_response(responder->context->accounts, responder->record);
+    recorder_count_response(responder->context->recorder, responder->record);
     responder->downstream->ops->send_head(responder->downstream, head);
 }
 
@@ -103,7 +103,7 @@ void response_send_cached(const struct responder *responder, const struct delive
     http_write_via(fields, entry->flags & ENTRY_ARRIVED_AS_1_0, name_of(responder));
     write_cache_status(fields, responder, head.status, entry->lifetime / SECOND - age / SECOND);
     record->is_stale = !entry_is_fresh(entry, now);
-    if (access_log_is_read(&responder->context->accounts->log))
+    if (access_log_is_read(&responder->context->recorder->log))
         record_set_content_type(record, stored_content_type(entry->head));
     send_final_head(responder, &head);
 }

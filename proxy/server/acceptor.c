@@ -72,8 +72,8 @@ static struct frontend *least_loaded(struct acceptor *acceptor) {
     for (size_t i = 0; i < acceptor->frontend_count; i++) {
         struct frontend *frontend =
             acceptor->frontends[(acceptor->turn + i) % acceptor->frontend_count];
-        if (!best || frontend->context->accounts->connection_count <
-                         best->context->accounts->connection_count)
+        if (!best || frontend->context->recorder->connection_count <
+                         best->context->recorder->connection_count)
             best = frontend;
     }
     return best;
@@ -201,17 +201,17 @@ void acceptor_start(struct acceptor *acceptor, struct reactor *main_reactor,
                  address_format_with_port(&listener->address, text));
     }
     take_spares(acceptor);
-    acceptor->start.open = on_start;
+    acceptor->start.handle = on_start;
     reactor_post(reactor, &acceptor->start);
 }
 
 void acceptor_drain(struct acceptor *acceptor) {
-    acceptor->drain.open = on_drain;
+    acceptor->drain.handle = on_drain;
     reactor_post(acceptor->reactor, &acceptor->drain);
 }
 
 void acceptor_close(struct acceptor *acceptor) {
-    acceptor->close.open = on_close;
+    acceptor->close.handle = on_close;
     /* Opened now, it would send sockets to a frontend behind the message that stops it. */
     if (acceptor->reactor)
         mailbox_withdraw(&acceptor->reactor->mailbox, &acceptor->drain);

@@ -2,7 +2,7 @@
 
 #include "conf/load.h"
 #include "core/log.h"
-#include "dns/system.h"
+#include "dns/system_files.h"
 #include "proxy/server/log_file.h"
 
 #define WAITING_LIMIT 256
@@ -109,7 +109,7 @@ static void hand_over(struct job *job) {
         handover->snapshot = reloader->snapshot;
         handover->logger = reloader->logger;
         handover->sender = reloader->reactor;
-        handover->receipt.open = on_taken;
+        handover->receipt.handle = on_taken;
         handover->context = reloader;
         shard_hand_over(&reloader->shards[i]);
     }

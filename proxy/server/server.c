@@ -48,14 +48,14 @@ static bool has_clients(const struct server *server) {
     if (!server->acceptor.has_drained)
         return true;
     for (size_t i = 0; i < server->admin.reactor_count; i++)
-        if (server->shards[i].accounts.connection_count)
+        if (server->shards[i].recorder.connection_count)
             return true;
     return false;
 }
 
 static void tick(struct task *task) {
     struct server *server = OWNER_OF(task, struct server, tick);
-    cache_tend(&server->cache);
+    cache_maintain(&server->cache);
     if (server->drain_until && !server->reloader.is_busy &&
         (!has_clients(server) || clock_steady() >= server->drain_until))
         reactor_stop(&server->reactor);
@@ -165,12 +165,12 @@ static bool start_shards(struct server *server) {
     *admin = (struct admin){.cache = &server->cache,
                             .broadcast = &server->broadcast,
                             .reloads = &server->reloader.queue,
-                            .accounts = calloc(count, sizeof(struct accounts *)),
+                            .recorder = calloc(count, sizeof(struct recorder *)),
                             .started = clock_steady()};
     server->shards = aligned_alloc(_Alignof(struct shard), size);
     server->frontends = calloc(count, sizeof(struct frontend *));
     server->workers = workers_start("worker", WORKER_COUNT, WORKER_QUEUE_LIMIT);
-    if (!server->shards || !admin->accounts || !server->frontends || !server->workers ||
+    if (!server->shards || !admin->recorder || !server->frontends || !server->workers ||
         !connection_limits_init(&server->limits))
         return lacks_resources();
     memset(server->shards, 0, size);
@@ -178,7 +178,7 @@ static bool start_shards(struct server *server) {
     server->reloader.shards = server->shards;
     admin->reactor_count = count;
     for (size_t i = 0; i < count; i++) {
-        admin->accounts[i] = &server->shards[i].accounts;
+        admin->recorder[i] = &server->shards[i].recorder;
         server->frontends[i] = &server->shards[i].frontend;
     }
     struct shared shared = {admin, server->workers, &server->limits, &server->parent_activity};
@@ -227,7 +227,7 @@ static void stop(struct server *server) {
     buffer_free(&server->identity.name);
     connection_limits_free(&server->limits);
     free(server->frontends);
-    free(server->admin.accounts);
+    free(server->admin.recorder);
     free(server->shards);
 
     timer_stop(&server->timer);

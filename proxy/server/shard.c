@@ -24,7 +24,7 @@ static void on_handover(struct message *message) {
     if (shard->has_old_dns || !keeps_dns(&shard->snapshot->dns, &snapshot->dns))
         shard->has_old_dns = !dns_resolver_configure(shard->upstream.resolver, &snapshot->dns);
     expiry_queue_set_delay(&shard->upstream.pool.idle, settings->origin_idle_timeout);
-    access_log_redirect(&shard->accounts.log, handover->logger, settings->access_log_format);
+    access_log_redirect(&shard->recorder.log, handover->logger, settings->access_log_format);
     shard->snapshot = snapshot;
     config_ref_release(shard->requests.config);
     shard->requests.config = handover->config;
@@ -51,18 +51,18 @@ static bool open_shard(struct shard *shard, struct snapshot *snapshot, const str
     if (!config)
         return false;
     shard->snapshot = snapshot;
-    accounts_init(&shard->accounts, reactor, shared->admin->broadcast);
-    access_log_redirect(&shard->accounts.log, access_logger, snapshot->settings->access_log_format);
+    recorder_init(&shard->recorder, reactor, shared->admin->broadcast);
+    access_log_redirect(&shard->recorder.log, access_logger, snapshot->settings->access_log_format);
     *upstream = (struct upstream){.reactor = reactor,
                                   .cache = &shard->cache,
                                   .workers = shared->workers,
-                                  .accounts = &shard->accounts,
+                                  .recorder = &shard->recorder,
                                   .parent_activity = shared->parent_activity,
                                   .shed = &shard->frontend.shed};
 
     shard->requests = (struct request_context){.reactor = reactor,
                                                .upstream = upstream,
-                                               .accounts = &shard->accounts,
+                                               .recorder = &shard->recorder,
                                                .workers = shared->workers,
                                                .admin = shared->admin,
                                                .options = &snapshot->options,
@@ -76,7 +76,7 @@ static bool open_shard(struct shard *shard, struct snapshot *snapshot, const str
 
 bool shard_start(struct shard *shard, struct snapshot *snapshot, const struct shared *shared,
                  struct logger *access_logger) {
-    shard->stop.open = on_stop;
+    shard->stop.handle = on_stop;
     bool is_ready = open_shard(shard, snapshot, shared, access_logger);
     if (is_ready && !(shard->upstream.resolver = dns_resolver_new(&shard->reactor, &snapshot->dns)))
         return false;
@@ -87,7 +87,7 @@ bool shard_start(struct shard *shard, struct snapshot *snapshot, const struct sh
 }
 
 void shard_hand_over(struct shard *shard) {
-    shard->handover.message.open = on_handover;
+    shard->handover.message.handle = on_handover;
     reactor_post(&shard->reactor, &shard->handover.message);
 }
 
@@ -101,7 +101,7 @@ void shard_stop(struct shard *shard) {
     frontend_close(&shard->frontend);
     fetch_stop_all(&shard->upstream);
     request_context_free(&shard->requests);
-    accounts_free(&shard->accounts);
+    recorder_free(&shard->recorder);
     upstream_free(&shard->upstream);
     dns_resolver_free(shard->upstream.resolver);
     reactor_drain(&shard->reactor); /* or the writer might wait for its last read transaction */
@@ -111,6 +111,6 @@ void shard_free(struct shard *shard) {
     if (shard->is_open)
         reactor_drain(&shard->reactor);
     cache_handle_free(&shard->cache);
-    if (shard->stop.open)
+    if (shard->stop.handle)
         reactor_free(&shard->reactor);
 }

@@ -30,7 +30,7 @@ struct shard {
     _Alignas(64) struct reactor reactor; /* no cache line is shared with another shard */
     struct cache_handle cache;
     struct upstream upstream;
-    struct accounts accounts;
+    struct recorder recorder;
     struct request_context requests;
     struct frontend frontend;
     const struct snapshot *snapshot; /* the one that new requests get */
@@ -43,7 +43,7 @@ struct shard {
 };
 
 /* Sets a zeroed shard up and starts its thread. If that fails, it has logged why, and the last
- * two functions are still due. */
+ * two functions must still be called. */
 bool shard_start(struct shard *shard, struct snapshot *snapshot, const struct shared *shared,
                  struct logger *access_logger);
 /* Once `handover` is filled in. */

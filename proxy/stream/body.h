@@ -12,7 +12,7 @@
 
 enum body_read {
     BODY_CONTENT, /* perhaps none; the body may have ended */
-    BODY_STARVED,
+    BODY_WOULD_BLOCK,
     BODY_CUT_SHORT,
     BODY_UNCONFIRMED_END, /* it has no length, and its sender left TLS without close_notify */
     BODY_MALFORMED,

@@ -48,7 +48,7 @@ struct response_head {
     const struct failure *failure; /* what it reports, if it is an error page */
 };
 
-struct interception_order {
+struct interception_params {
     const struct url *target;
     struct span credentials;
     struct tls_authority *authority;
@@ -87,7 +87,7 @@ struct downstream_ops {
     void (*open_tunnel)(struct downstream *downstream);
     /* Once the head is flushed, and again whenever the task has run. */
     enum interception_outcome (*intercept)(struct downstream *downstream,
-                                           const struct interception_order *order,
+                                           const struct interception_params *params,
                                            struct failure *failure);
     /* For a request that is about to wait for something else, and so would not notice. */
     bool (*has_left)(struct downstream *downstream);

@@ -93,6 +93,13 @@ struct failure {
     char detail[FAILURE_DETAIL_SIZE]; /* a phrase that goes on from the sentence, or empty */
 };
 
+/* Quicker than zeroing it. */
+static inline void failure_init(struct failure *failure) {
+    failure->cause = CAUSE_NONE;
+    failure->stage = NULL;
+    failure->detail[0] = '\0';
+}
+
 /* These do nothing if there is a failure already. */
 void failure_set(struct failure *failure, enum cause cause);
 void failure_describe(struct failure *failure, enum cause cause, const char *format, ...)

@@ -39,7 +39,7 @@ static bool flush_and_stop(struct relay *relay, enum relay_state state) {
 }
 
 static bool stop_without_content(struct relay *relay, enum body_read outcome) {
-    if (outcome == BODY_STARVED)
+    if (outcome == BODY_WOULD_BLOCK)
         return flush_and_stop(relay, RELAY_AWAITS_SENDER);
     if (outcome == BODY_UNCONFIRMED_END && relay->to->ops->finish_unconfirmed(relay->to))
         return flush_and_stop(relay, RELAY_DONE);

@@ -31,10 +31,10 @@ struct upstream_stream {
     struct body_sink *request_body;
     struct body_source *response_body; /* once the final head is read */
     struct address peer;
-    uint64_t parent_id;     /* 0 if it is direct */
-    bool is_read_by_parent; /* which takes whole URLs */
-    bool is_reused;         /* so the other end may have closed it just now */
-    bool is_logged_in;      /* it has carried NTLM or Negotiate, and belongs to one client */
+    uint64_t parent_id;      /* 0 if it is direct */
+    bool uses_absolute_form; /* which takes whole URLs */
+    bool is_reused;          /* so the other end may have closed it just now */
+    bool is_logged_in;       /* it has carried NTLM or Negotiate, and belongs to one client */
 };
 
 struct upstream_stream_ops {

@@ -21,7 +21,7 @@ struct direction {
 struct tunnel {
     enum tunnel_stage stage;
     struct upstream *upstream;
-    struct tunnel_order order;
+    struct tunnel_params params;
     struct route route;
     struct dial *dial;
     struct timer timer;
@@ -30,8 +30,8 @@ struct tunnel {
 };
 
 static void begin_relaying(struct tunnel *tunnel) {
-    struct downstream *client = tunnel->order.client;
-    struct upstream_stream *origin = tunnel->order.origin;
+    struct downstream *client = tunnel->params.client;
+    struct upstream_stream *origin = tunnel->params.origin;
     struct pipe_pool *pipes = &tunnel->upstream->pipes;
     client->ops->open_tunnel(client);
     origin->ops->open_tunnel(origin);
@@ -40,7 +40,7 @@ static void begin_relaying(struct tunnel *tunnel) {
     relay_begin(&tunnel->down.relay, origin->response_body, client->response_body, pipes,
                 client->task);
     tunnel->down.moved_at = reactor_now(tunnel->upstream->reactor);
-    timer_start(&tunnel->timer, tunnel->order.idle_timeout);
+    timer_start(&tunnel->timer, tunnel->params.idle_timeout);
     tunnel->stage = TUNNEL_RELAY;
 }
 
@@ -50,11 +50,11 @@ static enum tunnel_outcome dial(struct tunnel *tunnel, struct failure *failure) 
         failure_out_of_memory(failure);
         return TUNNEL_ENDED;
     }
-    if (dial_advance(tunnel->dial, &tunnel->order.origin, failure) == STEP_WAIT)
+    if (dial_advance(tunnel->dial, &tunnel->params.origin, failure) == STEP_WAIT)
         return TUNNEL_WAITS;
     dial_free(tunnel->dial);
     tunnel->dial = NULL;
-    if (!tunnel->order.origin)
+    if (!tunnel->params.origin)
         return TUNNEL_ENDED;
     begin_relaying(tunnel);
     return TUNNEL_OPENED;
@@ -65,7 +65,7 @@ static enum tunnel_outcome dial(struct tunnel *tunnel, struct failure *failure) 
 static void pump(struct tunnel *tunnel, struct direction *direction) {
     if (relay_pump(&direction->relay)) {
         direction->moved_at = reactor_now(tunnel->upstream->reactor);
-        timer_start(&tunnel->timer, tunnel->order.idle_timeout);
+        timer_start(&tunnel->timer, tunnel->params.idle_timeout);
     }
     if (relay_is_running(&direction->relay) || direction->is_shut)
         return;
@@ -98,7 +98,7 @@ static enum tunnel_outcome relay(struct tunnel *tunnel, struct failure *failure)
     pump(tunnel, &tunnel->down);
     pump(tunnel, &tunnel->up);
     if (tunnel->down.moved_at == reactor_now(tunnel->upstream->reactor))
-        parent_activity_note(tunnel->upstream->parent_activity, tunnel->order.origin->parent_id,
+        parent_activity_note(tunnel->upstream->parent_activity, tunnel->params.origin->parent_id,
                              tunnel->down.moved_at);
     if (is_over(&tunnel->up, &tunnel->down) || is_over(&tunnel->down, &tunnel->up))
         return TUNNEL_ENDED;
@@ -119,18 +119,18 @@ void tunnel_drain(struct tunnel *tunnel) {
 }
 
 struct address tunnel_peer(const struct tunnel *tunnel) {
-    return tunnel->order.origin->peer;
+    return tunnel->params.origin->peer;
 }
 
-struct tunnel *tunnel_new(struct upstream *upstream, const struct tunnel_order *order) {
+struct tunnel *tunnel_new(struct upstream *upstream, const struct tunnel_params *params) {
     struct tunnel *tunnel = malloc(sizeof *tunnel);
     if (!tunnel) {
-        upstream_stream_close(order->origin);
+        upstream_stream_close(params->origin);
         return NULL;
     }
-    *tunnel = (struct tunnel){.upstream = upstream, .order = *order, .route = *order->route};
-    timer_init(&tunnel->timer, upstream->reactor, order->client->task);
-    if (order->origin)
+    *tunnel = (struct tunnel){.upstream = upstream, .params = *params, .route = *params->route};
+    timer_init(&tunnel->timer, upstream->reactor, params->client->task);
+    if (params->origin)
         begin_relaying(tunnel);
     return tunnel;
 }
@@ -142,6 +142,6 @@ void tunnel_free(struct tunnel *tunnel) {
     relay_free(&tunnel->up.relay);
     relay_free(&tunnel->down.relay);
     dial_free(tunnel->dial);
-    upstream_stream_close(tunnel->order.origin);
+    upstream_stream_close(tunnel->params.origin);
     free(tunnel);
 }

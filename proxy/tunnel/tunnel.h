@@ -8,7 +8,7 @@
 
 struct tunnel;
 
-struct tunnel_order {
+struct tunnel_params {
     const struct route *route; /* what it points to must last until the tunnel is open */
     struct downstream *client;
     int64_t idle_timeout;
@@ -16,7 +16,7 @@ struct tunnel_order {
 };
 
 /* NULL if memory ran out. */
-struct tunnel *tunnel_new(struct upstream *upstream, const struct tunnel_order *order);
+struct tunnel *tunnel_new(struct upstream *upstream, const struct tunnel_params *params);
 /* Accepts NULL. */
 void tunnel_free(struct tunnel *tunnel);
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "proxy/tls/connect.h"
-#include "proxy/upstream/forward.h"
+#include "proxy/upstream/forwarded_head.h"
 #include "proxy/upstream/happy_eyeballs.h"
 
 #define INTERIM_LIMIT 16

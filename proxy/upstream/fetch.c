@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "cache/feed.h"
+#include "cache/fill_feed.h"
 #include "proxy/stream/relay.h"
 #include "proxy/upstream/redirect.h"
 #include "proxy/upstream/roundtrip.h"
@@ -20,7 +20,7 @@ struct fetch {
     enum fetch_stage stage;
     struct fetch_status status;
     struct upstream *upstream;
-    struct fetch_order order; /* its route follows redirects */
+    struct fetch_params params; /* its route follows redirects */
     struct task task;
     struct waker waker;
     struct timer timer;
@@ -58,15 +58,15 @@ static enum step fail_for_memory(struct fetch *fetch) {
 
 static struct address origin_address(const struct fetch *fetch) {
     return roundtrip_stream(fetch->roundtrip)->parent_id
-               ? route_evident_address(&fetch->order.route)
+               ? route_evident_address(&fetch->params.route)
                : fetch->status.peer;
 }
 
 static bool is_acceptable(struct fetch *fetch, const struct http_head *response) {
     struct failure *failure = &fetch->status.failure;
-    if (response->status == 101 && !upgrade_was_offered(&fetch->order.route, response))
+    if (response->status == 101 && !upgrade_was_offered(&fetch->params.route, response))
         failure_describe(failure, CAUSE_BAD_RESPONSE, "it switches to a protocol not asked for");
-    else if (response->status == 407 && roundtrip_stream(fetch->roundtrip)->is_read_by_parent)
+    else if (response->status == 407 && roundtrip_stream(fetch->roundtrip)->uses_absolute_form)
         failure_describe(failure, CAUSE_PARENT_LOGIN, "it answered 407");
     else if (response->status == 407)
         failure_describe(failure, CAUSE_BAD_RESPONSE, "it asks for a login to the proxy");
@@ -76,9 +76,9 @@ static bool is_acceptable(struct fetch *fetch, const struct http_head *response)
 static enum step take_response(struct fetch *fetch, struct http_head *response,
                                const struct address *origin) {
     struct fetch_status *status = &fetch->status;
-    struct cache_fetch *cache_fetch = fetch->order.cache_fetch;
+    struct cache_fetch *cache_fetch = fetch->params.cache_fetch;
     status->response = response;
-    cache_invalidate(fetch->upstream->cache, &fetch->order.route.url, fetch->order.route.request,
+    cache_invalidate(fetch->upstream->cache, &fetch->params.route.url, fetch->params.route.request,
                      response);
     if (cache_fetch) {
         status->verdict = cache_fetch_receive(cache_fetch, response, origin,
@@ -87,9 +87,9 @@ static enum step take_response(struct fetch *fetch, struct http_head *response,
     }
     fetch->fed_at = reactor_now(fetch->upstream->reactor);
     /* A body may go on for days, and would keep the configuration in memory as long. */
-    config_ref_release(fetch->order.config);
-    fetch->order.config = NULL;
-    fetch->order.route.options = NULL;
+    config_ref_release(fetch->params.config);
+    fetch->params.config = NULL;
+    fetch->params.route.options = NULL;
     fetch->is_complete = status->verdict != CACHE_FETCH_FEED;
     if (status->verdict == CACHE_FETCH_FEED)
         return enter(fetch, FETCH_FEED);
@@ -100,20 +100,20 @@ static enum step take_response(struct fetch *fetch, struct http_head *response,
 static enum step follow_redirect(struct fetch *fetch, const struct address *from) {
     struct span unused;
     body_of(fetch)->ops->read(body_of(fetch), REDIRECT_BODY_LIMIT, &unused);
-    if (fetch->order.cache_fetch)
-        cache_fetch_redirect(fetch->order.cache_fetch, from, &fetch->order.route.url);
-    fetch->status.redirected_to = fetch->order.route.url.authority;
+    if (fetch->params.cache_fetch)
+        cache_fetch_redirect(fetch->params.cache_fetch, from, &fetch->params.route.url);
+    fetch->status.redirected_to = fetch->params.route.url.authority;
     roundtrip_free(fetch->roundtrip, true);
     fetch->roundtrip = NULL;
     return STEP_CONTINUE;
 }
 
 static enum step take_final_head(struct fetch *fetch, struct http_head *head) {
-    struct fetch_order *order = &fetch->order;
+    struct fetch_params *params = &fetch->params;
     struct address from = origin_address(fetch);
     enum redirect_outcome outcome = REDIRECT_FINAL;
-    if (order->follows_redirects)
-        outcome = redirect_take(&fetch->redirects, head, &order->route, &fetch->status.failure);
+    if (params->follows_redirects)
+        outcome = redirect_take(&fetch->redirects, head, &params->route, &fetch->status.failure);
     if (outcome == REDIRECT_FINAL && is_acceptable(fetch, head))
         return take_response(fetch, head, &from);
     http_head_release(head);
@@ -121,9 +121,9 @@ static enum step take_final_head(struct fetch *fetch, struct http_head *head) {
 }
 
 static bool begin_roundtrip(struct fetch *fetch) {
-    const struct fetch_order *order = &fetch->order;
-    struct roundtrip_order leg = {&order->route, order->cache_fetch, order->upload, order->pin,
-                                  &fetch->task};
+    const struct fetch_params *params = &fetch->params;
+    struct roundtrip_params leg = {&params->route, params->cache_fetch, params->upload, params->pin,
+                                   &fetch->task};
     return (fetch->roundtrip = roundtrip_new(fetch->upstream, &leg));
 }
 
@@ -135,7 +135,7 @@ static enum step await_head(struct fetch *fetch) {
     enum step step = roundtrip_advance(fetch->roundtrip, &head, &status->failure);
     if (roundtrip_peer(fetch->roundtrip)->family) {
         status->peer = *roundtrip_peer(fetch->roundtrip);
-        status->peer_is_parent = route_has_parent(&fetch->order.route);
+        status->peer_is_parent = route_has_parent(&fetch->params.route);
     }
     if (step == STEP_WAIT)
         return STEP_WAIT;
@@ -144,13 +144,13 @@ static enum step await_head(struct fetch *fetch) {
     if (head->status >= 200 || head->status == 101)
         return take_final_head(fetch, head);
     status->interim = head;
-    if (!fetch->order.wake)
+    if (!fetch->params.wake)
         reactor_schedule(fetch->upstream->reactor, &fetch->task);
     return STEP_WAIT;
 }
 
 static enum step hold(struct fetch *fetch) {
-    return fetch->order.wake ? STEP_WAIT : enter(fetch, FETCH_DONE);
+    return fetch->params.wake ? STEP_WAIT : enter(fetch, FETCH_DONE);
 }
 
 static void note_activity(const struct fetch *fetch) {
@@ -175,7 +175,7 @@ static enum step relay(struct fetch *fetch) {
     enum relay_state state = fetch->download.state;
     /* A body that ends with the connection cannot end while the upload goes on. */
     bool awaits_upload = is_accepted && response->persistent &&
-                         !fetch->order.route.request->is_1_0 &&
+                         !fetch->params.route.request->is_1_0 &&
                          roundtrip_is_uploading(fetch->roundtrip);
     if ((state == RELAY_DONE ? awaits_upload : relay_is_running(&fetch->download)) &&
         timer_await_progress(&fetch->timer, has_moved, fetch->transfer_timeout))
@@ -196,7 +196,7 @@ static enum step wait_until(struct fetch *fetch, int64_t deadline) {
 }
 
 static enum step feed(struct fetch *fetch) {
-    struct cache_fetch *cache_fetch = fetch->order.cache_fetch;
+    struct cache_fetch *cache_fetch = fetch->params.cache_fetch;
     struct body_source *body = body_of(fetch);
     int64_t now = reactor_now(fetch->upstream->reactor);
     for (unsigned reads = 0; reads < READS_PER_TURN; reads++) {
@@ -207,7 +207,7 @@ static enum step feed(struct fetch *fetch) {
         }
         struct span content;
         enum body_read outcome = body->ops->read(body, room, &content);
-        if (outcome == BODY_STARVED) {
+        if (outcome == BODY_WOULD_BLOCK) {
             int64_t late_at = fetch->fed_at + fetch->transfer_timeout;
             return now >= late_at ? fail(fetch, CAUSE_TRANSFER_TIMEOUT)
                                   : wait_until(fetch, late_at);
@@ -242,14 +242,14 @@ static enum step conclude(struct fetch *fetch) {
         return STEP_DONE;
     status->is_done = true;
     if (status->peer.family && !status->response) /* the origin may have acted on it */
-        cache_invalidate(fetch->upstream->cache, &fetch->order.route.url,
-                         fetch->order.route.request, NULL);
+        cache_invalidate(fetch->upstream->cache, &fetch->params.route.url,
+                         fetch->params.route.request, NULL);
     relay_free(&fetch->download);
     roundtrip_free(fetch->roundtrip, !status->failure.cause && status->response &&
                                          fetch->download.state == RELAY_DONE);
     fetch->roundtrip = NULL;
-    cache_fetch_free(fetch->order.cache_fetch, reason_for_ending(fetch));
-    fetch->order.cache_fetch = NULL;
+    cache_fetch_free(fetch->params.cache_fetch, reason_for_ending(fetch));
+    fetch->params.cache_fetch = NULL;
     timer_stop(&fetch->timer);
     return STEP_DONE;
 }
@@ -280,7 +280,7 @@ static void log_unattended(const struct fetch *fetch) {
     const struct fetch_status *status = &fetch->status;
     struct record record = {
         .request = &(struct http_head){.method_name = SPAN("GET")},
-        .url = &fetch->order.route.url,
+        .url = &fetch->params.route.url,
         .client = &(struct address){.family = ADDRESS_V4},
         .failure = &status->failure,
         .provenance = status->verdict == CACHE_FETCH_REFRESHED ? FROM_CACHE_CONFIRMED : FROM_ORIGIN,
@@ -296,7 +296,7 @@ static void log_unattended(const struct fetch *fetch) {
         record.status = record.origin_status = status->response->status;
         record_set_content_type(&record, http_value(status->response, HTTP_CONTENT_TYPE));
     }
-    accounts_end_unattended_fetch(fetch->upstream->accounts, &record);
+    recorder_end_unattended_fetch(fetch->upstream->recorder, &record);
 }
 
 static void destroy(struct fetch *fetch) {
@@ -309,15 +309,15 @@ static void destroy(struct fetch *fetch) {
     link_remove(&fetch->link);
     http_head_release(fetch->status.interim);
     http_head_release(fetch->status.response);
-    http_head_release(fetch->order.route.request);
+    http_head_release(fetch->params.route.request);
     redirects_free(&fetch->redirects);
-    config_ref_release(fetch->order.config);
+    config_ref_release(fetch->params.config);
     free(fetch);
 }
 
 /* Whether it has been without a client for too long. */
 static bool is_abandoned(struct fetch *fetch) {
-    struct cache_fetch *cache_fetch = fetch->order.cache_fetch;
+    struct cache_fetch *cache_fetch = fetch->params.cache_fetch;
     if (fill_has_readers(cache_fetch->fill)) {
         timer_stop(&fetch->unattended_timer);
         return false;
@@ -336,11 +336,11 @@ static bool is_abandoned(struct fetch *fetch) {
 static void run(struct task *task) {
     struct fetch *fetch = OWNER_OF(task, struct fetch, task);
     struct upstream *upstream = fetch->upstream;
-    if (fetch->order.wake) {
-        reactor_defer(upstream->reactor, fetch->order.wake);
+    if (fetch->params.wake) {
+        reactor_defer(upstream->reactor, fetch->params.wake);
         return;
     }
-    const struct counter *meter = &upstream->accounts->traffic.counts[TRAFFIC_BYTES_FROM_ORIGINS];
+    const struct counter *meter = &upstream->recorder->traffic.counts[TRAFFIC_BYTES_FROM_ORIGINS];
     uint64_t before = counter_get(meter);
     if (is_abandoned(fetch))
         fetch->stage = FETCH_DONE;
@@ -352,37 +352,37 @@ static void run(struct task *task) {
 }
 
 static void detach(struct fetch *fetch) {
-    fetch->order.wake = NULL;
-    fetch->order.pin = NULL;
+    fetch->params.wake = NULL;
+    fetch->params.pin = NULL;
     if (fetch->roundtrip)
         roundtrip_forget_client(fetch->roundtrip);
     list_append(&fetch->upstream->detached_fetches, &fetch->link);
     reactor_schedule(fetch->upstream->reactor, &fetch->task);
 }
 
-struct fetch *fetch_start(struct upstream *upstream, const struct fetch_order *order) {
-    struct span url = order->route.url.text;
+struct fetch *fetch_start(struct upstream *upstream, const struct fetch_params *params) {
+    struct span url = params->route.url.text;
     struct fetch *fetch = malloc(sizeof *fetch + url.length);
     if (!fetch) {
-        cache_fetch_free(order->cache_fetch, REASON_BUSY);
+        cache_fetch_free(params->cache_fetch, REASON_BUSY);
         return NULL;
     }
     *fetch = (struct fetch){.upstream = upstream,
-                            .order = *order,
+                            .params = *params,
                             .task.run = run,
-                            .transfer_timeout = order->route.options->transfer_timeout,
-                            .unattended_timeout = order->route.options->unattended_fill_timeout,
-                            .had_copy = order->cache_fetch && order->cache_fetch->stale};
+                            .transfer_timeout = params->route.options->transfer_timeout,
+                            .unattended_timeout = params->route.options->unattended_fill_timeout,
+                            .had_copy = params->cache_fetch && params->cache_fetch->stale};
     char *room = (char *)(fetch + 1);
-    fetch->order.route.url = url_over(&order->route.url, span_place(url, &room));
-    http_head_hold(order->route.request);
-    config_ref_hold(order->config);
+    fetch->params.route.url = url_over(&params->route.url, span_place(url, &room));
+    http_head_hold(params->route.request);
+    config_ref_hold(params->config);
     timer_init(&fetch->timer, upstream->reactor, &fetch->task);
     timer_init(&fetch->unattended_timer, upstream->reactor, &fetch->task);
     waker_init(&fetch->waker, upstream->reactor, &fetch->task);
-    if (order->cache_fetch)
-        feed_attach(order->cache_fetch->fill, &fetch->waker);
-    if (!order->wake)
+    if (params->cache_fetch)
+        feed_attach(params->cache_fetch->fill, &fetch->waker);
+    if (!params->wake)
         detach(fetch);
     return fetch;
 }
@@ -394,7 +394,7 @@ const struct fetch_status *fetch_status(const struct fetch *fetch) {
 void fetch_release(struct fetch *fetch) {
     if (!fetch)
         return;
-    const struct cache_fetch *cache_fetch = fetch->order.cache_fetch;
+    const struct cache_fetch *cache_fetch = fetch->params.cache_fetch;
     if (fetch->stage == FETCH_FEED ||
         (cache_fetch && !fetch->status.response && cache_fetch->fill->awaitable))
         detach(fetch);
@@ -422,7 +422,7 @@ size_t fetch_shed_unattended(struct upstream *upstream) {
     size_t count = 0;
     LIST_EACH (link, &upstream->detached_fetches) {
         struct fetch *fetch = OWNER_OF(link, struct fetch, link);
-        if (!fill_has_readers(fetch->order.cache_fetch->fill)) {
+        if (!fill_has_readers(fetch->params.cache_fetch->fill)) {
             destroy(fetch);
             count++;
         }

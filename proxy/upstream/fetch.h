@@ -12,7 +12,7 @@
 #include "core/config_ref.h"
 #include "proxy/upstream/upstream.h"
 
-struct fetch_order {
+struct fetch_params {
     struct route route;
     struct config_ref *config; /* on the route's options */
 
@@ -40,7 +40,7 @@ struct fetch_status {
 struct fetch;
 
 /* NULL if memory ran out. One in the background is not the caller's to use or release. */
-struct fetch *fetch_start(struct upstream *upstream, const struct fetch_order *order);
+struct fetch *fetch_start(struct upstream *upstream, const struct fetch_params *params);
 void fetch_advance(struct fetch *fetch);
 const struct fetch_status *fetch_status(const struct fetch *fetch);
 /* Accepts NULL. */

@@ -77,7 +77,7 @@ static bool either_is(const struct happy_eyeballs *race, enum dns_status status)
 
 static enum step fail_to_resolve(struct happy_eyeballs *race, enum dns_status status) {
     if (status == DNS_OVERLOADED)
-        traffic_count(&race->upstream->accounts->traffic, TRAFFIC_REFUSED_LOOKUPS);
+        traffic_count(&race->upstream->recorder->traffic, TRAFFIC_REFUSED_LOOKUPS);
     if (status == DNS_NO_SUCH_NAME)
         failure_set(race->failure, CAUSE_NAME_NOT_FOUND);
     else if (status == DNS_OVERLOADED)
@@ -131,7 +131,7 @@ static void note_error(struct happy_eyeballs *race, int error) {
  */
 static bool postpone_for_descriptors(struct happy_eyeballs *race, const struct address *address) {
     struct upstream *upstream = race->upstream;
-    uint64_t shed = counter_get(&upstream->accounts->traffic.counts[TRAFFIC_SHED_CONNECTIONS]);
+    uint64_t shed = counter_get(&upstream->recorder->traffic.counts[TRAFFIC_SHED_CONNECTIONS]);
     if (race->has_asked_to_shed && shed == race->shed_when_asked)
         return false;
     race->has_asked_to_shed = true;
@@ -159,7 +159,7 @@ static void begin_attempt(struct happy_eyeballs *race, const struct address *add
     }
     connection->stream.peer = *address;
     connection->http1.sock.meter =
-        &race->upstream->accounts->traffic.counts[TRAFFIC_BYTES_FROM_ORIGINS];
+        &race->upstream->recorder->traffic.counts[TRAFFIC_BYTES_FROM_ORIGINS];
     race->attempts[race->attempt_count++] = connection;
     race->running++;
     timer_start(&race->pace, ATTEMPT_DELAY);

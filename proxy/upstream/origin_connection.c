@@ -108,7 +108,7 @@ struct origin_connection *origin_connection_new(const struct route *route,
                                               .request_body = &connection->exchange.sink,
                                               .response_body = &connection->exchange.source,
                                               .parent_id = parent ? parent->id : 0,
-                                              .is_read_by_parent = !destination.length},
+                                              .uses_absolute_form = !destination.length},
                                    .destination = span_place(destination, &room)};
     http1_exchange_begin(&connection->exchange, &connection->http1);
     return connection;

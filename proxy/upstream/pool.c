@@ -99,6 +99,6 @@ void pool_give_back(struct pool *pool, struct upstream_stream *stream, struct up
 
 bool pool_is_pinned(const struct upstream_pin *pin, const struct url *url) {
     return pin->stream &&
-           (pin->stream->is_read_by_parent ||
+           (pin->stream->uses_absolute_form ||
             span_equal(origin_connection_of(pin->stream)->destination, url_origin(url)));
 }

@@ -4,8 +4,8 @@
 
 #include "proxy/stream/relay.h"
 #include "proxy/upstream/dial.h"
-#include "proxy/upstream/forward.h"
-#include "proxy/upstream/pace.h"
+#include "proxy/upstream/forwarded_head.h"
+#include "proxy/upstream/min_rate.h"
 
 #define INTERIM_LIMIT 1000
 
@@ -14,13 +14,13 @@ enum roundtrip_stage { ROUNDTRIP_DIAL, ROUNDTRIP_AWAIT_HEAD };
 struct roundtrip {
     enum roundtrip_stage stage;
     struct upstream *upstream;
-    struct roundtrip_order order;
+    struct roundtrip_params params;
     struct timer timer;
     struct dial *dial;
     struct upstream_stream *stream;
     struct address peer;
     struct relay upload;
-    struct pace upload_pace;
+    struct min_rate upload_rate;
     unsigned interim_count;
     bool is_retry;
 
@@ -33,7 +33,7 @@ struct roundtrip {
 };
 
 static const struct upstream_options *options_of(const struct roundtrip *roundtrip) {
-    return roundtrip->order.route->options;
+    return roundtrip->params.route->options;
 }
 
 static int64_t now(const struct roundtrip *roundtrip) {
@@ -51,20 +51,21 @@ static enum step fail_for_memory(struct roundtrip *roundtrip) {
 }
 
 static bool is_repeatable(const struct roundtrip *roundtrip) {
-    const struct http_head *request = roundtrip->order.route->request;
+    const struct http_head *request = roundtrip->params.route->request;
     return http_method_is_idempotent(request->method) && !http_has_body(request);
 }
 
 static enum step send_request(struct roundtrip *roundtrip) {
-    const struct roundtrip_order *order = &roundtrip->order;
+    const struct roundtrip_params *params = &roundtrip->params;
     struct upstream_stream *stream = roundtrip->stream;
     roundtrip->peer = stream->peer;
-    stream->ops->set_task(stream, order->wake);
-    stream->is_logged_in |= http_authenticates_connection(order->route->request);
-    if (!forward_request(stream, order->route, order->cache_fetch, &roundtrip->upstream->head_text))
+    stream->ops->set_task(stream, params->wake);
+    stream->is_logged_in |= http_authenticates_connection(params->route->request);
+    if (!forward_request(stream, params->route, params->cache_fetch,
+                         &roundtrip->upstream->head_text))
         return fail_for_memory(roundtrip);
-    relay_begin(&roundtrip->upload, order->upload, stream->request_body,
-                &roundtrip->upstream->pipes, order->wake);
+    relay_begin(&roundtrip->upload, params->upload, stream->request_body,
+                &roundtrip->upstream->pipes, params->wake);
     timer_start(&roundtrip->timer, options_of(roundtrip)->response_timeout);
     roundtrip->parent_asked_at = 0;
     roundtrip->stage = ROUNDTRIP_AWAIT_HEAD;
@@ -72,14 +73,14 @@ static enum step send_request(struct roundtrip *roundtrip) {
 }
 
 static enum step find_stream(struct roundtrip *roundtrip) {
-    const struct roundtrip_order *order = &roundtrip->order;
+    const struct roundtrip_params *params = &roundtrip->params;
     struct upstream *upstream = roundtrip->upstream;
     if (!roundtrip->dial && !roundtrip->is_retry &&
         (roundtrip->stream =
-             pool_take(&upstream->pool, order->route, order->pin, is_repeatable(roundtrip))))
+             pool_take(&upstream->pool, params->route, params->pin, is_repeatable(roundtrip))))
         return send_request(roundtrip);
-    if (!roundtrip->dial && !(roundtrip->dial = dial_new(upstream, order->route,
-                                                         roundtrip->failed_parents, order->wake)))
+    if (!roundtrip->dial && !(roundtrip->dial = dial_new(upstream, params->route,
+                                                         roundtrip->failed_parents, params->wake)))
         return fail_for_memory(roundtrip);
     if (dial_advance(roundtrip->dial, &roundtrip->stream, roundtrip->failure) == STEP_WAIT)
         return STEP_WAIT;
@@ -104,14 +105,14 @@ static enum step dial_again(struct roundtrip *roundtrip) {
 /* The place in the list of the parent that reads the request, or -1. */
 static int parent_place(const struct roundtrip *roundtrip) {
     const struct upstream_stream *stream = roundtrip->stream;
-    if (!stream->is_read_by_parent)
+    if (!stream->uses_absolute_form)
         return -1;
-    return (int)(route_find_parent(roundtrip->order.route, stream->parent_id) -
+    return (int)(route_find_parent(roundtrip->params.route, stream->parent_id) -
                  options_of(roundtrip)->parents.items);
 }
 
 static bool has_other_parent(const struct roundtrip *roundtrip, int place) {
-    return route_choose_parent(roundtrip->order.route, roundtrip->failed_parents | 1U << place, 0);
+    return route_choose_parent(roundtrip->params.route, roundtrip->failed_parents | 1U << place, 0);
 }
 
 /* Returns whether the request can go to another. */
@@ -187,13 +188,13 @@ static enum step take_head(struct roundtrip *roundtrip, struct http_head *head) 
 /* A client that was never told to continue is not the one that is late, unless it has begun. */
 static bool awaits_client(const struct roundtrip *roundtrip) {
     return roundtrip->upload.state == RELAY_AWAITS_SENDER &&
-           (!http_has(roundtrip->order.route->request, HTTP_EXPECT) || roundtrip->interim_count ||
-            roundtrip->order.upload->received);
+           (!http_has(roundtrip->params.route->request, HTTP_EXPECT) || roundtrip->interim_count ||
+            roundtrip->params.upload->received);
 }
 
 /* Once the origin has answered, the two may converse at any pace, so this is only for until then.
  */
-static void pump_upload_at_pace(struct roundtrip *roundtrip) {
+static void pump_upload_at_min_rate(struct roundtrip *roundtrip) {
     const struct upstream_options *options = options_of(roundtrip);
     const struct body_sink *sink = roundtrip->stream->request_body;
     uint64_t sent = sink->sent;
@@ -202,15 +203,16 @@ static void pump_upload_at_pace(struct roundtrip *roundtrip) {
                                            ? options->transfer_timeout
                                            : options->response_timeout);
     if (roundtrip_is_uploading(roundtrip) &&
-        !pace_keep(&roundtrip->upload_pace, now(roundtrip), sink->sent - sent,
-                   awaits_client(roundtrip), options->min_upload_rate, options->transfer_timeout))
+        !min_rate_is_kept(&roundtrip->upload_rate, now(roundtrip), sink->sent - sent,
+                          awaits_client(roundtrip), options->min_upload_rate,
+                          options->transfer_timeout))
         failure_describe(roundtrip->failure, CAUSE_REQUEST_TIMEOUT,
                          "its body came more slowly than min-upload-rate");
 }
 
 /* An origin that stops listening may still be answering. */
 static enum step await_head(struct roundtrip *roundtrip) {
-    pump_upload_at_pace(roundtrip);
+    pump_upload_at_min_rate(roundtrip);
     if (roundtrip->failure->cause)
         return STEP_DONE;
     struct http_head *head;
@@ -284,18 +286,18 @@ struct upstream_stream *roundtrip_take_stream(struct roundtrip *roundtrip) {
     return stream;
 }
 
-struct roundtrip *roundtrip_new(struct upstream *upstream, const struct roundtrip_order *order) {
+struct roundtrip *roundtrip_new(struct upstream *upstream, const struct roundtrip_params *params) {
     struct roundtrip *roundtrip = malloc(sizeof *roundtrip);
     if (!roundtrip)
         return NULL;
-    *roundtrip = (struct roundtrip){.upstream = upstream, .order = *order};
-    timer_init(&roundtrip->timer, upstream->reactor, order->wake);
-    timer_init(&roundtrip->parent_timer, upstream->reactor, order->wake);
+    *roundtrip = (struct roundtrip){.upstream = upstream, .params = *params};
+    timer_init(&roundtrip->timer, upstream->reactor, params->wake);
+    timer_init(&roundtrip->parent_timer, upstream->reactor, params->wake);
     return roundtrip;
 }
 
 void roundtrip_forget_client(struct roundtrip *roundtrip) {
-    roundtrip->order.pin = NULL;
+    roundtrip->params.pin = NULL;
 }
 
 void roundtrip_free(struct roundtrip *roundtrip, bool is_sound) {
@@ -303,7 +305,7 @@ void roundtrip_free(struct roundtrip *roundtrip, bool is_sound) {
         return;
     struct upstream_stream *stream = roundtrip_take_stream(roundtrip);
     if (stream && is_sound && roundtrip->upload.state == RELAY_DONE)
-        pool_give_back(&roundtrip->upstream->pool, stream, roundtrip->order.pin);
+        pool_give_back(&roundtrip->upstream->pool, stream, roundtrip->params.pin);
     else
         upstream_stream_close(stream);
     stop_timers(roundtrip);

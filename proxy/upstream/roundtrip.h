@@ -9,7 +9,7 @@
 #include "proxy/upstream/upstream.h"
 
 /* What it points to must outlast the round trip. */
-struct roundtrip_order {
+struct roundtrip_params {
     const struct route *route;
     struct cache_fetch *cache_fetch; /* may be NULL, as may the next two */
     struct body_source *upload;
@@ -20,7 +20,7 @@ struct roundtrip_order {
 struct roundtrip;
 
 /* NULL if memory ran out. */
-struct roundtrip *roundtrip_new(struct upstream *upstream, const struct roundtrip_order *order);
+struct roundtrip *roundtrip_new(struct upstream *upstream, const struct roundtrip_params *params);
 /* With `is_sound`, its stream is used again if the exchange allows. Accepts NULL. */
 void roundtrip_free(struct roundtrip *roundtrip, bool is_sound);
 /* Due before the order's pin goes, for one that has no upload. */

@@ -5,7 +5,7 @@
 #include "cache/cache.h"
 #include "core/pipe.h"
 #include "dns/resolver.h"
-#include "proxy/accounting/accounts.h"
+#include "proxy/accounting/recorder.h"
 #include "proxy/upstream/parent_activity.h"
 #include "proxy/upstream/pool.h"
 
@@ -14,7 +14,7 @@ struct upstream {
     struct cache_handle *cache;
     struct dns_resolver *resolver;
     struct workers *workers;
-    struct accounts *accounts;
+    struct recorder *recorder;
     struct parent_activity *parent_activity; /* shared */
     /* Run when descriptors have run out. It closes idle connections, and counts them as shed. */
     struct task *shed;

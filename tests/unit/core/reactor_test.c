@@ -112,7 +112,7 @@ static void open_in_order(struct message *message) {
 static void *send_messages(void *argument) {
     int sender = *(const int *)argument;
     for (int i = 0; i < MESSAGES_EACH; i++) {
-        messages[sender][i] = (struct numbered_message){{.open = open_in_order}, sender, i};
+        messages[sender][i] = (struct numbered_message){{.handle = open_in_order}, sender, i};
         reactor_post(&reactor, &messages[sender][i].message);
     }
     return NULL;
@@ -139,7 +139,7 @@ static void withdraw_the_other(struct message *message) {
 }
 
 TEST(a_message_waits_once_and_may_be_withdrawn_by_another) {
-    struct message repeated = withdrawn = (struct message){.open = withdraw_the_other};
+    struct message repeated = withdrawn = (struct message){.handle = withdraw_the_other};
     opened = 0;
     reactor_post(&reactor, &repeated);
     reactor_post(&reactor, &withdrawn);

@@ -4,7 +4,7 @@
 #include "dns/channel.h"
 #include "dns/hosts.h"
 #include "dns/resolver.h"
-#include "dns/system.h"
+#include "dns/system_files.h"
 #include "tests/unit/dns/name_server.h"
 
 static struct reactor reactor;

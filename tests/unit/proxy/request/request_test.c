@@ -23,7 +23,7 @@ static struct rig {
     struct reactor reactor;
     struct cache_handle handle;
     struct broadcast broadcast;
-    struct accounts accounts;
+    struct recorder recorder;
     struct upstream upstream;
     struct admin admin;
     struct request_context context;
@@ -76,13 +76,13 @@ static int set_up(void **state) {
                 cache_open(&rig.cache, &(struct store_options){rig.folder, 16 * MIB, 1}) &&
                 cache_handle_init(&rig.handle, &rig.cache, reactor));
     broadcast_init(&rig.broadcast);
-    accounts_init(&rig.accounts, reactor, &rig.broadcast);
+    recorder_init(&rig.recorder, reactor, &rig.broadcast);
     rig.upstream =
-        (struct upstream){.reactor = reactor, .cache = &rig.handle, .accounts = &rig.accounts};
+        (struct upstream){.reactor = reactor, .cache = &rig.handle, .recorder = &rig.recorder};
     assert_true(upstream_init(&rig.upstream, MINUTE));
     rig.context = (struct request_context){.reactor = reactor,
                                            .upstream = &rig.upstream,
-                                           .accounts = &rig.accounts,
+                                           .recorder = &rig.recorder,
                                            .admin = &rig.admin,
                                            .options = &rig.snapshot->options,
                                            .config = snapshot_ref(rig.snapshot)};
@@ -94,7 +94,7 @@ static int tear_down(void **state) {
     (void)state;
     fetch_stop_all(&rig.upstream);
     request_context_free(&rig.context);
-    accounts_free(&rig.accounts);
+    recorder_free(&rig.recorder);
     upstream_free(&rig.upstream);
     reactor_drain(&rig.reactor);
     cache_stop(&rig.cache);
@@ -125,7 +125,7 @@ static struct request *prepare(const char *method, const char *target, const cha
     memory_downstream_free(&rig.client);
     memory_downstream_init(&rig.client, &rig.reactor, span_of(upload));
     struct request *request = request_new(
-        &rig.context, &(struct request_order){&rig.client.interface, parse.head, NULL, 0});
+        &rig.context, &(struct request_params){&rig.client.interface, parse.head, NULL, 0});
     assert_non_null(request);
     return request;
 }
@@ -154,7 +154,7 @@ static void assert_response(int status, const char *in_head, const char *body) {
 }
 
 static uint64_t counted(enum traffic_counter which) {
-    return counter_get(&rig.accounts.traffic.counts[which]);
+    return counter_get(&rig.recorder.traffic.counts[which]);
 }
 
 TEST(a_miss_is_stored_and_then_hits_whole_and_in_part) {

@@ -1,4 +1,4 @@
-#include "cache/store/repair.h"
+#include "cache/store/damaged_entry.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* The layout of a body file: the body, and then a checksum for each block of it. */
-#ifndef CACHE_STORE_BLOCK_H
-#define CACHE_STORE_BLOCK_H
+#ifndef CACHE_STORE_BODY_FILE_H
+#define CACHE_STORE_BODY_FILE_H
 
 #include <stdbool.h>
 

@@ -1,7 +1,7 @@
 /* The system's hosts file and resolv.conf, held in memory for the whole process. A thread of their
  * own looks for changes every second, so that no reactor touches either file. */
-#ifndef DNS_SYSTEM_H
-#define DNS_SYSTEM_H
+#ifndef DNS_SYSTEM_FILES_H
+#define DNS_SYSTEM_FILES_H
 
 #include "dns/resolv_conf.h"
 

@@ -1,7 +1,7 @@
 /* The fetch's side of a fill: giving it a response, and seeing that response to the store. All of
  * it runs on the fetch's reactor. */
-#ifndef CACHE_FEED_H
-#define CACHE_FEED_H
+#ifndef CACHE_FILL_FEED_H
+#define CACHE_FILL_FEED_H
 
 #include "cache/fill.h"
 

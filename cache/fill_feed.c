@@ -1,4 +1,4 @@
-#include "cache/feed.h"
+#include "cache/fill_feed.h"
 
 #include <stdlib.h>
 
@@ -59,12 +59,12 @@ static void submit(struct fill *fill) {
                                          .body = fill->state.small_body,
                                          .spool = fill->spool,
                                          .done = on_committed};
-    store_submit(fill->commons->store, &fill_hold(fill)->change);
+    store_submit(fill->shared->store, &fill_hold(fill)->change);
 }
 
 /* Each fill then gives its bytes to the disk as they come, and keeps none. */
 static bool memory_is_tight(const struct fill *fill) {
-    return fill->commons->memory >= FEED_MEMORY_LIMIT / 16;
+    return fill->shared->memory >= FEED_MEMORY_LIMIT / 16;
 }
 
 static bool spool_has_work(const struct fill *fill) {
@@ -132,7 +132,7 @@ static void run_spool(struct job *job) {
             finish_spool(fill);
         if (spool_has_work(fill)) {
             fill_hold(fill);
-            requeued = store_submit_write(fill->commons->store, job);
+            requeued = store_submit_write(fill->shared->store, job);
             fill->references -= !requeued;
         }
     }
@@ -150,12 +150,12 @@ static bool body_is_large(const struct fill *fill) {
 
 static void tend_spool(struct fill *fill) {
     if (!fill->spool && !fill->spool_given_up && body_is_large(fill) &&
-        !(fill->spool = store_spool_new(fill->commons->store, fill->serial)))
+        !(fill->spool = store_spool_new(fill->shared->store, fill->serial)))
         give_up_spool(fill, REASON_BUSY);
     if (fill->spool_is_busy || !spool_has_work(fill))
         return;
     fill->job = (struct job){.work = run_spool};
-    fill->spool_is_busy = store_submit_write(fill->commons->store, &fill->job);
+    fill->spool_is_busy = store_submit_write(fill->shared->store, &fill->job);
     if (fill->spool_is_busy)
         fill_hold(fill); /* in time: the job begins by taking the lock */
     else
@@ -193,7 +193,7 @@ static bool take_head(struct fill *fill, const struct entry *entry, struct span 
     lock(fill);
     fill->text = text;
     fill->state.entry = text->entry;
-    fill->state.fed_at = store_now(fill->commons->store);
+    fill->state.fed_at = store_now(fill->shared->store);
     fill->state.small_body = text->body;
     return true;
 }
@@ -253,7 +253,7 @@ static void cut_off_stragglers(struct fill *fill, int64_t now) {
 static size_t measure_room(struct fill *fill) {
     if (fill->spool_given_up)
         window_drop_before(&fill->window, slowest_offset(fill));
-    size_t size = fill->commons->memory < FEED_MEMORY_LIMIT / 4 ? WINDOW_SIZE : SMALL_WINDOW;
+    size_t size = fill->shared->memory < FEED_MEMORY_LIMIT / 4 ? WINDOW_SIZE : SMALL_WINDOW;
     size_t used = fill->window.end - window_base(&fill->window);
     return size - MIN(used, size);
 }
@@ -301,7 +301,7 @@ bool feed_add(struct fill *fill, struct span bytes, bool is_last, uint64_t size_
     lock(fill);
     bool added = window_add(&fill->window, bytes, fill->state.entry.length);
     fill->state.received = fill->window.end;
-    fill->state.fed_at = store_now(fill->commons->store);
+    fill->state.fed_at = store_now(fill->shared->store);
     if (fill->state.received > size_limit)
         give_up_spool(fill, REASON_TOO_LARGE);
     if (added && is_last)

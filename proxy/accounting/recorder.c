@@ -1,17 +1,17 @@
-#include "proxy/accounting/accounts.h"
+#include "proxy/accounting/recorder.h"
 
-void accounts_init(struct accounts *accounts, struct reactor *reactor,
+void recorder_init(struct recorder *recorder, struct reactor *reactor,
                    struct broadcast *broadcast) {
-    accounts->reactor = reactor;
-    access_log_init(&accounts->log, reactor, broadcast);
-    top_hosts_init(&accounts->traffic.hosts);
+    recorder->reactor = reactor;
+    access_log_init(&recorder->log, reactor, broadcast);
+    top_hosts_init(&recorder->traffic.hosts);
 }
 
-void accounts_free(struct accounts *accounts) {
-    access_log_free(&accounts->log);
+void recorder_free(struct recorder *recorder) {
+    access_log_free(&recorder->log);
 }
 
-void accounts_count_request(struct accounts *accounts, struct record *record,
+void recorder_count_request(struct recorder *recorder, struct record *record,
                             enum request_kind kind) {
     static const enum traffic_counter counters[] = {[KIND_PROXIED] = TRAFFIC_REQUESTS,
                                                     [KIND_LOCAL] = TRAFFIC_LOCAL_REQUESTS,
@@ -19,19 +19,19 @@ void accounts_count_request(struct accounts *accounts, struct record *record,
     if (record->kind != KIND_UNSETTLED)
         return;
     record->kind = kind;
-    traffic_count(&accounts->traffic, counters[kind]);
+    traffic_count(&recorder->traffic, counters[kind]);
 }
 
-void accounts_count_reason(struct accounts *accounts, struct record *record) {
-    counter_add(&accounts->traffic.reasons[record_reason(record)], 1);
+void recorder_count_reason(struct recorder *recorder, struct record *record) {
+    counter_add(&recorder->traffic.reasons[record_reason(record)], 1);
     record->refusal_may_follow = false;
 }
 
-void accounts_count_response(struct accounts *accounts, struct record *record) {
-    struct traffic *traffic = &accounts->traffic;
+void recorder_count_response(struct recorder *recorder, struct record *record) {
+    struct traffic *traffic = &recorder->traffic;
     if (record->kind == KIND_UNCOUNTED)
         return;
-    accounts_count_request(accounts, record, KIND_PROXIED);
+    recorder_count_request(recorder, record, KIND_PROXIED);
     if (record_is_hit(record)) {
         traffic_count(traffic, TRAFFIC_HITS);
         if (record->is_collapsed)
@@ -41,7 +41,7 @@ void accounts_count_response(struct accounts *accounts, struct record *record) {
     } else if (record_reason(record)) {
         traffic_count(traffic, TRAFFIC_MISSES);
         if (!record->refusal_may_follow)
-            accounts_count_reason(accounts, record);
+            recorder_count_reason(recorder, record);
     }
     if (record->provenance == FROM_CACHE_CONFIRMED)
         traffic_count(traffic, TRAFFIC_REVALIDATED);
@@ -51,8 +51,8 @@ void accounts_count_response(struct accounts *accounts, struct record *record) {
         traffic_count(traffic, TRAFFIC_TUNNELS);
 }
 
-void accounts_count_bytes(struct accounts *accounts, struct record *record, uint64_t sent) {
-    struct counter *counts = accounts->traffic.counts;
+void recorder_count_bytes(struct recorder *recorder, struct record *record, uint64_t sent) {
+    struct counter *counts = recorder->traffic.counts;
     uint64_t bytes = sent - record->bytes;
     record->bytes = sent;
     if (record->kind != KIND_PROXIED || (record->provenance == FROM_LARDER && !record->is_tunnel))
@@ -62,12 +62,12 @@ void accounts_count_bytes(struct accounts *accounts, struct record *record, uint
         counter_add(&counts[TRAFFIC_BYTES_FROM_CACHE], bytes);
 }
 
-void accounts_count_cut(struct accounts *accounts, const struct record *record) {
+void recorder_count_cut(struct recorder *recorder, const struct record *record) {
     if (record->provenance == FROM_LARDER || record->is_tunnel ||
         failure_kind(record->failure) == FAULT_OF_CLIENT)
         return;
-    traffic_count(&accounts->traffic, TRAFFIC_ERRORS);
-    traffic_count(&accounts->traffic, TRAFFIC_BROKEN_TRANSFERS);
+    traffic_count(&recorder->traffic, TRAFFIC_ERRORS);
+    traffic_count(&recorder->traffic, TRAFFIC_BROKEN_TRANSFERS);
 }
 
 static void count_client_fault(struct traffic *traffic, const struct record *record) {
@@ -91,8 +91,8 @@ static void count_host(struct traffic *traffic, const struct record *record, enu
                                [HOST_BYTES_FROM_CACHE] = is_from_cache ? record->bytes : 0});
 }
 
-void accounts_end_request(struct accounts *accounts, struct record *record) {
-    struct traffic *traffic = &accounts->traffic;
+void recorder_end_request(struct recorder *recorder, struct record *record) {
+    struct traffic *traffic = &recorder->traffic;
     if (record->kind == KIND_UNCOUNTED)
         return;
     enum outcome outcome = record_outcome(record);
@@ -101,12 +101,12 @@ void accounts_end_request(struct accounts *accounts, struct record *record) {
     count_host(traffic, record, outcome);
     if (record->kind == KIND_PROXIED)
         traffic_time(traffic, outcome, record->microseconds);
-    if (access_log_is_read(&accounts->log))
-        access_log_write(&accounts->log, record);
+    if (access_log_is_read(&recorder->log))
+        access_log_write(&recorder->log, record);
 }
 
-void accounts_end_unattended_fetch(struct accounts *accounts, const struct record *record) {
-    traffic_count(&accounts->traffic, TRAFFIC_BACKGROUND_FETCHES);
-    if (access_log_is_read(&accounts->log))
-        access_log_write(&accounts->log, record);
+void recorder_end_unattended_fetch(struct recorder *recorder, const struct record *record) {
+    traffic_count(&recorder->traffic, TRAFFIC_BACKGROUND_FETCHES);
+    if (access_log_is_read(&recorder->log))
+        access_log_write(&recorder->log, record);
 }

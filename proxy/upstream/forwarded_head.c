@@ -1,4 +1,4 @@
-#include "proxy/upstream/forward.h"
+#include "proxy/upstream/forwarded_head.h"
 
 #include "http/write.h"
 #include "proxy/upstream/upgrade.h"
@@ -57,7 +57,7 @@ bool forward_request(struct upstream_stream *stream, const struct route *route,
     buffer_clear(scratch);
     upgrade_write_offer(scratch, route);
     size_t offer_length = buffer_length(scratch);
-    if (stream->is_read_by_parent)
+    if (stream->uses_absolute_form)
         write_login(scratch, route_find_parent(route, stream->parent_id));
     uint64_t omitted = write_own_fields(scratch, route, cache_fetch);
 
@@ -66,7 +66,7 @@ bool forward_request(struct upstream_stream *stream, const struct route *route,
     struct request_head head = {
         .method = is_background ? HTTP_GET : request->method,
         .method_name = is_background ? SPAN("GET") : request->method_name,
-        .target = target_of(request, &route->url, stream->is_read_by_parent),
+        .target = target_of(request, &route->url, stream->uses_absolute_form),
         .authority = route->url.authority,
         .base = request,
         .base_fields = ~omitted,

@@ -1,4 +1,4 @@
-#include "cache/store/crash_guard.h"
+#include "cache/store/corruption_guard.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -21,7 +21,7 @@ static void on_fatal_signal(int number, siginfo_t *info, void *context) {
     (void)context;
     static const char message[] = "larder: the cache's database is damaged, and will be set aside "
                                   "at the next start\n";
-    if (is_fault_of_database(number, info) && crash_guard_write_marker(watched_folder))
+    if (is_fault_of_database(number, info) && corruption_guard_write_marker(watched_folder))
         (void)!write(STDERR_FILENO, message, sizeof message - 1);
     for (size_t i = 0; i < COUNT_OF(fatal_signals); i++)
         if (fatal_signals[i] == number)
@@ -31,7 +31,7 @@ static void on_fatal_signal(int number, siginfo_t *info, void *context) {
         raise(number);
 }
 
-void crash_guard_install(const struct folder *folder) {
+void corruption_guard_install(const struct folder *folder) {
     struct sigaction action = {.sa_sigaction = on_fatal_signal,
                                .sa_flags = SA_SIGINFO | SA_ONSTACK};
     watched_folder = folder->fd;
@@ -39,21 +39,21 @@ void crash_guard_install(const struct folder *folder) {
         sigaction(fatal_signals[i], &action, &earlier_actions[i]);
 }
 
-void crash_guard_uninstall(void) {
+void corruption_guard_uninstall(void) {
     for (size_t i = 0; watched_folder >= 0 && i < COUNT_OF(fatal_signals); i++)
         sigaction(fatal_signals[i], &earlier_actions[i], NULL);
     watched_folder = -1;
 }
 
-void crash_guard_enter(void) {
+void corruption_guard_enter(void) {
     guard_depth++;
 }
 
-void crash_guard_leave(void) {
+void corruption_guard_leave(void) {
     guard_depth--;
 }
 
-bool crash_guard_write_marker(int folder_fd) {
+bool corruption_guard_write_marker(int folder_fd) {
     int fd = openat(folder_fd, FOLDER_DAMAGE_MARKER, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0)
         return false;

@@ -1,6 +1,6 @@
 /* The head of a request as it is sent on (RFC 9110, 7.6). */
-#ifndef PROXY_UPSTREAM_FORWARD_H
-#define PROXY_UPSTREAM_FORWARD_H
+#ifndef PROXY_UPSTREAM_FORWARDED_HEAD_H
+#define PROXY_UPSTREAM_FORWARDED_HEAD_H
 
 #include "cache/cache_fetch.h"
 #include "proxy/stream/upstream_stream.h"

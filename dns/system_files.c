@@ -1,4 +1,4 @@
-#include "dns/system.h"
+#include "dns/system_files.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "cache/sharing.h"
+#include "cache/privacy.h"
 
 #define WORD(text)                                                                                 \
     { text, sizeof(text) - 1 }
@@ -102,14 +102,14 @@ static bool has_login_outside_variant(const struct requester *requester, struct 
     return requester->has_authorization;
 }
 
-uint32_t sharing_flags(const struct requester *requester, struct span vary, bool reauthorizes) {
+uint32_t privacy_flags(const struct requester *requester, struct span vary, bool reauthorizes) {
     if (!requester_has_login(requester) && !requester->has_cookie)
         return requester->has_custom_field ? ENTRY_HAD_CUSTOM_FIELD : 0;
     return ENTRY_HAD_CREDENTIALS | (reauthorizes ? ENTRY_GUARDED : 0) |
            (has_login_outside_variant(requester, vary) ? 0 : ENTRY_HAD_NO_LOGIN);
 }
 
-enum sharing sharing_judge(const struct requester *requester, const struct entry *entry,
+enum sharing privacy_judge(const struct requester *requester, const struct entry *entry,
                            bool reauthorizes) {
     bool had_credentials = entry->flags & ENTRY_HAD_CREDENTIALS;
     bool is_for_all = entry->flags & ENTRY_FOR_AUTHORIZED;

@@ -1,6 +1,6 @@
 /* Splitting a line of the hosts file or of resolv.conf. */
-#ifndef DNS_WORDS_H
-#define DNS_WORDS_H
+#ifndef DNS_TOKENIZE_H
+#define DNS_TOKENIZE_H
 
 #include "core/span.h"
 

@@ -1,8 +1,9 @@
-#include "cache/store/block.h"
+#include "cache/store/body_file.h"
 
 #include <endian.h>
 #include <unistd.h>
-#include <xxhash.h>
+
+#include "cache/store/checksum.h"
 
 #define PIECE_SIZE (64 * KIB)
 

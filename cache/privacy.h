@@ -1,8 +1,8 @@
-/* Who may have a stored response. sharing_judge decides that at every lookup, from what the entry
+/* Who may have a stored response. privacy_judge decides that at every lookup, from what the entry
  * says of the request that fetched it, so it also covers what older versions stored. Pure
  * functions. */
-#ifndef CACHE_SHARING_H
-#define CACHE_SHARING_H
+#ifndef CACHE_PRIVACY_H
+#define CACHE_PRIVACY_H
 
 #include "cache/entry.h"
 #include "http/head.h"
@@ -25,7 +25,7 @@ static inline bool requester_has_login(const struct requester *requester) {
 
 /* The flags for an entry that is fetched for this requester. `vary` is as the entry keeps it, and
  * matters only with a token. `reauthorizes` is the rule's recheck-authorization, here and below. */
-uint32_t sharing_flags(const struct requester *requester, struct span vary, bool reauthorizes);
+uint32_t privacy_flags(const struct requester *requester, struct span vary, bool reauthorizes);
 
 enum sharing {
     SHARING_ALLOWED,
@@ -35,7 +35,7 @@ enum sharing {
 };
 
 /* For an entry whose variant the request selects, after cache_override_apply. */
-enum sharing sharing_judge(const struct requester *requester, const struct entry *entry,
+enum sharing privacy_judge(const struct requester *requester, const struct entry *entry,
                            bool reauthorizes);
 
 #endif

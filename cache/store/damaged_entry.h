@@ -1,7 +1,7 @@
 /* Has the writer remove the entries that readers find to be damaged, so that they are fetched
  * again. Any thread; nothing here blocks. */
-#ifndef CACHE_STORE_REPAIR_H
-#define CACHE_STORE_REPAIR_H
+#ifndef CACHE_STORE_DAMAGED_ENTRY_H
+#define CACHE_STORE_DAMAGED_ENTRY_H
 
 #include "cache/store/writer.h"
 

@@ -1,5 +1,5 @@
 /* Fills under conditions that are slow or hard to bring about from outside. Time is passed in. */
-#include "cache/feed.h"
+#include "cache/fill_feed.h"
 #include "cache/removals.h"
 #include "tests/unit/cache/store/rig.h"
 
@@ -17,8 +17,8 @@ static int set_up(void **state) {
 
 static int tear_down(void **state) {
     store_stop(store);
-    struct fill_commons *commons = registry_commons(registry);
-    bool has_leaked = commons->count || commons->memory;
+    struct fill_shared *shared = registry_fill_shared(registry);
+    bool has_leaked = shared->count || shared->memory;
     registry_free(registry);
     seat_close(&main_seat);
     store_close(store);
@@ -27,7 +27,7 @@ static int tear_down(void **state) {
 }
 
 static struct fill *streaming_fill(void) {
-    struct fill *fill = fill_new(registry_commons(registry), key.url, key.hash);
+    struct fill *fill = fill_new(registry_fill_shared(registry), key.url, key.hash);
     struct entry entry = {.url = key.url,
                           .head = SPAN("HTTP/1.1 200 OK\r\n"),
                           .serial = fill->serial,
@@ -80,7 +80,7 @@ static void count_fill(void *context, struct fill *fill) {
 
 static size_t registered_fills(void) {
     size_t count = 0;
-    registry_survey(registry, &key, count_fill, &count);
+    registry_look_up(registry, &key, count_fill, &count);
     return count;
 }
 
@@ -153,12 +153,12 @@ TEST(a_reader_holds_no_buffer_beyond_the_reactors_pass) {
     join(fill, &reader);
     feed_what_fits(fill, 1, 10, NO_LIMIT);
     assert_int_equal(read_up_to(&reader, &offset, 5), FILL_IN_MEMORY);
-    fill->commons->memory += tight; /* so that the window keeps nothing that is spooled */
+    fill->shared->memory += tight; /* so that the window keeps nothing that is spooled */
     feed_what_fits(fill, 1, WINDOW_BUFFER_SIZE, NO_LIMIT);
-    assert_eventually(fill->commons->memory == tight + WINDOW_BUFFER_SIZE);
+    assert_eventually(fill->shared->memory == tight + WINDOW_BUFFER_SIZE);
     reactor_drain(&main_seat.reactor);
-    assert_eventually(fill->commons->memory == tight);
-    fill->commons->memory -= tight;
+    assert_eventually(fill->shared->memory == tight);
+    fill->shared->memory -= tight;
     fill_leave(&reader);
     drop(fill);
 }
@@ -170,9 +170,9 @@ TEST(a_window_that_was_emptied_in_mid_buffer_can_carry_the_rest_alone) {
     join(fill, &quick);
     join(fill, &slow);
     int64_t now = reactor_now(&main_seat.reactor);
-    fill->commons->memory += tight;
+    fill->shared->memory += tight;
     feed_what_fits(fill, now, spooled, NO_LIMIT);
-    assert_eventually(fill->commons->memory == tight);
+    assert_eventually(fill->shared->memory == tight);
 
     uint64_t quick_offset = spooled, slow_offset = spooled;
     assert_int_equal(feed_what_fits(fill, now, WINDOW_SIZE, 0), WINDOW_SIZE - 1000);
@@ -182,7 +182,7 @@ TEST(a_window_that_was_emptied_in_mid_buffer_can_carry_the_rest_alone) {
     assert_int_equal(read_up_to(&quick, &quick_offset, NO_LIMIT), FILL_NOT_YET);
     assert_int_equal(read_up_to(&slow, &slow_offset, NO_LIMIT), FILL_NOT_YET);
     assert_int_equal(slow_offset, WINDOW_SIZE + 2 * WINDOW_BUFFER_SIZE);
-    fill->commons->memory -= tight;
+    fill->shared->memory -= tight;
     fill_leave(&quick);
     fill_leave(&slow);
     drop(fill);
@@ -234,14 +234,14 @@ TEST(a_slow_disk_holds_a_fill_up_for_five_seconds) {
 
 TEST(a_cache_fetch_fails_if_a_fill_or_a_purge_has_passed_since_the_survey) {
     size_t unused = 0;
-    struct survey before_fill = registry_survey(registry, &key, count_fill, &unused);
+    struct registry_view before_fill = registry_look_up(registry, &key, count_fill, &unused);
     drop(streaming_fill());
-    struct survey before_purge = registry_survey(registry, &key, count_fill, &unused);
+    struct registry_view before_purge = registry_look_up(registry, &key, count_fill, &unused);
     registry_purge_fills(registry, &(struct ban){.selector = {SELECT_HOST, SPAN("origin.test")}},
                          false);
-    struct survey current = registry_survey(registry, &key, count_fill, &unused);
+    struct registry_view current = registry_look_up(registry, &key, count_fill, &unused);
 
-    struct fill *fill = fill_new(registry_commons(registry), key.url, key.hash);
+    struct fill *fill = fill_new(registry_fill_shared(registry), key.url, key.hash);
     assert_false(registry_add(registry, fill, &before_fill));
     assert_false(registry_add(registry, fill, &before_purge));
     assert_true(registry_add(registry, fill, &current));
@@ -260,7 +260,7 @@ static uint64_t banned_before(struct span url) {
     struct store_key other;
     size_t unused = 0;
     assert_true(store_key_make(&other, url));
-    return registry_survey(registry, &other, count_fill, &unused).banned_before;
+    return registry_look_up(registry, &other, count_fill, &unused).banned_before;
 }
 
 TEST(a_removal_is_a_ban_until_its_commit_and_is_never_dropped) {

@@ -1,4 +1,4 @@
-#include "conf/completion.h"
+#include "conf/finalize.h"
 
 #include <pwd.h>
 #include <sched.h>
@@ -111,7 +111,7 @@ static void check_listeners(struct draft *draft) {
     }
 }
 
-void completion_run(struct draft *draft) {
+void finalize_settings(struct draft *draft) {
     if (draft->settings->admin_token_file)
         read_admin_token(draft);
     if (draft->source->admin_only)
@@ -124,7 +124,7 @@ void completion_run(struct draft *draft) {
                            &draft->faults, &draft->settings->warnings);
 }
 
-void completion_reconcile(struct draft *draft) {
+void finalize_reconcile(struct draft *draft) {
     struct settings *settings = draft->settings;
     if (draft_origin(draft, "max-object-size")->layer == LAYER_NONE)
         settings->max_object_size = settings->cache_size * 2 / 5;

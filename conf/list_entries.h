@@ -1,7 +1,7 @@
 /* The entries of a list, packed tightly with where each was written, so that a match can name the
- * rule behind it. A zeroed book is empty. */
-#ifndef CONF_RULE_BOOK_H
-#define CONF_RULE_BOOK_H
+ * rule behind it. A zeroed one is empty. */
+#ifndef CONF_LIST_ENTRIES_H
+#define CONF_LIST_ENTRIES_H
 
 #include "conf/faults.h"
 
@@ -34,7 +34,7 @@ struct rule {
     struct rule_role role;
 };
 
-struct rule_book {
+struct list_entries {
     struct buffer records, sources;
     size_t count;
 };
@@ -45,19 +45,19 @@ extern const char rule_no_memory[], rule_too_many[];
 bool rule_is_keyword(const struct rule *rule, struct span keyword);
 
 /* Copies the rule. Returns NULL or what is wrong, as a phrase that follows the entry. */
-const char *rule_book_add(struct rule_book *book, const struct rule *rule, uint32_t *id);
-void rule_book_free(struct rule_book *book);
+const char *list_entries_add(struct list_entries *entries, const struct rule *rule, uint32_t *id);
+void list_entries_free(struct list_entries *entries);
 
-struct rule rule_book_get(const struct rule_book *book, uint32_t id);
+struct rule list_entries_get(const struct list_entries *entries, uint32_t id);
 /* The text alone, which is quicker. */
-struct span rule_book_text(const struct rule_book *book, uint32_t id);
-struct rule_role rule_book_role(const struct rule_book *book, uint32_t id);
+struct span list_entries_text(const struct list_entries *entries, uint32_t id);
+struct rule_role list_entries_role(const struct list_entries *entries, uint32_t id);
 /* The first id is 0. This gives the one that follows `id`, for `count` rules in all. */
-uint32_t rule_book_next(const struct rule_book *book, uint32_t id);
+uint32_t list_entries_next(const struct list_entries *entries, uint32_t id);
 
 /* Writes the list as a setting's value, with "@FILE" for the entries of a list file, and
  * `add_entry` for each of the others. */
-void rule_book_write(const struct rule_book *book, struct buffer *out,
-                     void (*add_entry)(struct buffer *out, struct span text));
+void list_entries_write(const struct list_entries *entries, struct buffer *out,
+                        void (*add_entry)(struct buffer *out, struct span text));
 
 #endif
