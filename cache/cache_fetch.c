@@ -20,7 +20,7 @@ static bool is_redirected(const struct cache_fetch *cache_fetch) {
 }
 
 static bool is_validating(const struct cache_fetch *cache_fetch) {
-    return cache_fetch->validators && !is_redirected(cache_fetch);
+    return cache_fetch->stale && cache_fetch->validators && !is_redirected(cache_fetch);
 }
 
 /* The client's conditions make way for Larder's. They do so too if the stored body may have been

@@ -9,20 +9,20 @@
 #define FREE_LIST_LIMIT 64
 
 struct free_list {
-    struct list items;
+    struct link *top; /* each item's `next` is the one below it */
     size_t count;
 };
 
 static inline void free_list_init(struct free_list *list) {
-    list_init(&list->items);
-    list->count = 0;
+    *list = (struct free_list){0};
 }
 
 /* NULL if it is empty. */
 static inline struct link *free_list_take(struct free_list *list) {
-    struct link *latest = list_last(&list->items);
+    struct link *latest = list->top;
     if (latest) {
-        link_remove(latest);
+        list->top = latest->next;
+        *latest = (struct link){0};
         list->count--;
     }
     return latest;
@@ -32,7 +32,8 @@ static inline struct link *free_list_take(struct free_list *list) {
 static inline bool free_list_keep(struct free_list *list, struct link *item) {
     if (list->count == FREE_LIST_LIMIT)
         return false;
-    list_append(&list->items, item);
+    item->next = list->top;
+    list->top = item;
     list->count++;
     return true;
 }

@@ -1,4 +1,4 @@
-/* XXH3, with the widest vector instructions that the processor has, where the library can choose. */
+/* XXH3, with the processor's widest vector instructions where the library can choose. */
 #ifndef CACHE_STORE_CHECKSUM_H
 #define CACHE_STORE_CHECKSUM_H
 
