@@ -90,7 +90,6 @@ LARDER_LIBRARY([LIBCRYPT], [libxcrypt], [libxcrypt], [libcrypt-dev])
 LARDER_LIBRARY([JANSSON], [jansson >= 2.11], [Jansson 2.11], [libjansson-dev])
 LARDER_LIBRARY([PCRE2], [libpcre2-8], [PCRE2], [libpcre2-dev])
 LARDER_LIBRARY([XXHASH], [libxxhash >= 0.8], [xxHash 0.8], [libxxhash-dev])
-AC_CHECK_HEADER([xxh_x86dispatch.h], [AC_CHECK_FUNCS([XXH3_64bits_dispatch])])
 
 # Debian 12 has llhttp 8 only as C sources, and those are safe only in strict mode.
 PKG_CHECK_MODULES([LLHTTP], [libllhttp >= 9.1.3], [LIBS="$LLHTTP_LIBS $LIBS"], [

@@ -2,8 +2,7 @@
 
 #include <endian.h>
 #include <unistd.h>
-
-#include "cache/store/checksum.h"
+#include <xxhash.h>
 
 #define PIECE_SIZE (64 * KIB)
 

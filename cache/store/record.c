@@ -1,8 +1,7 @@
 #include "cache/store/record.h"
 
 #include <endian.h>
-
-#include "cache/store/checksum.h"
+#include <xxhash.h>
 
 #define CHECKSUM_SIZE 8
 #define KEY_TAIL_SIZE (1 + sizeof(struct variant) + 1)

@@ -4,8 +4,8 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
+#include <xxhash.h>
 
-#include "cache/store/checksum.h"
 #include "core/buffer.h"
 
 /* Writing out begins this often, so that the last sync of a huge body is short. */

@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+#include <xxhash.h>
 
-#include "cache/store/checksum.h"
 #include "cache/store/corruption_guard.h"
 #include "cache/store/damaged_entry.h"
 #include "cache/store/file_gc.h"
