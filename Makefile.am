@@ -29,7 +29,9 @@ EXTRA_DIST = \
 	docs/storage.md \
 	quickstart \
 	tests/durability/__main__.py \
+	tests/durability/density.py \
 	tests/durability/keys.lua \
+	tests/durability/migration.py \
 	tests/durability/scale.py \
 	$(END)
 
@@ -158,6 +160,7 @@ uninstall-local:
 unit_tests = \
 	tests/unit/cache/fill_feed_test \
 	tests/unit/cache/store/memory_test \
+	tests/unit/cache/store/segments_test \
 	tests/unit/cache/store/store_test \
 	tests/unit/cache/store/upkeep_test \
 	tests/unit/conf/address_list_test \
@@ -253,7 +256,7 @@ conformance: larder$(EXEEXT) $(conformance_suite)
 # The store's trials at full size. "make durability DURABILITY=--help" lists their choices.
 
 EXTRA_PROGRAMS += tests/durability/replay
-tests_durability_replay_LDADD = liblarder.a
+tests_durability_replay_LDADD = liblarder.a $(CMOCKA_LIBS)
 
 durability: larder$(EXEEXT) tests/durability/replay$(EXEEXT)
 	LARDER=$(abs_builddir)/larder$(EXEEXT) $(PYTHON) $(srcdir)/tests/durability $(DURABILITY)

@@ -69,8 +69,7 @@ static bool select_no_variant(void *context, struct span vary, struct variant *v
 static bool may_be_stored(struct cache_handle *handle, const struct store_key *key) {
     struct store_query query = {.key = key, .select = select_no_variant};
     struct entry entry;
-    struct span body;
-    return store_find(handle->reader, &query, &entry, &body) != STORE_ABSENT;
+    return store_find(handle->reader, &query, &entry) != STORE_ABSENT;
 }
 
 /* Most such URLs were never stored, and those cost the writer nothing. */

@@ -33,7 +33,7 @@ struct cache_handle {
     struct vary_hasher *hasher;
 };
 
-/* False if memory ran out; cache_handle_free is then still due. */
+/* False if memory ran out; cache_handle_free must still be called. */
 bool cache_handle_init(struct cache_handle *handle, struct cache *cache, struct reactor *reactor);
 void cache_handle_free(struct cache_handle *handle);
 

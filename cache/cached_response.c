@@ -4,17 +4,15 @@
 
 static void copy_out_of_map(struct store_borrower *borrower) {
     struct cached_response *cached = OWNER_OF(borrower, struct cached_response, borrower);
-    cached->copy = entry_copy(&cached->entry, cached->small_body);
+    cached->copy = entry_copy(&cached->entry, SPAN(""));
     cached->is_lost = !cached->copy;
     cached->entry = cached->copy ? cached->copy->entry : (struct entry){0};
-    cached->small_body = cached->copy ? cached->copy->body : SPAN("");
+
     cached->is_in_map = false;
 }
 
-void cached_response_open_stored(struct cached_response *cached, const struct entry *entry,
-                                 struct span small_body) {
+void cached_response_open_stored(struct cached_response *cached, const struct entry *entry) {
     cached->entry = *entry;
-    cached->small_body = small_body;
     cached->is_in_map = true;
     cached->borrower.copy_out = copy_out_of_map;
     store_borrow(cached->handle->reader, &cached->borrower);
@@ -32,6 +30,7 @@ void cached_response_close(struct cached_response *cached) {
         store_cancel_borrow(cached->handle->reader);
     if (cached->cursor.file)
         body_close(&cached->cursor);
+    small_body_close(&cached->small_cursor);
     fill_leave(&cached->reader);
     if (cached->copy) { /* most hits have none, and are spared the call */
         free(cached->copy);
@@ -40,19 +39,37 @@ void cached_response_close(struct cached_response *cached) {
     cached->is_in_map = cached->is_in_fill = cached->is_growing = cached->is_lost = false;
 }
 
+static struct piece piece_for_lack(enum body_state state) {
+    return (struct piece){.kind = state == BODY_WAIT ? PIECE_WAIT : PIECE_LOST};
+}
+
 static struct piece read_file(struct cached_response *cached, uint64_t offset, uint64_t end) {
     struct piece piece = {.kind = PIECE_FILE};
-    enum body_state state = body_locate(&cached->cursor, offset, &piece.fd, &piece.length);
-    if (state != BODY_READY)
-        return (struct piece){.kind = state == BODY_WAIT ? PIECE_WAIT : PIECE_LOST};
-    piece.length = MIN(piece.length, end - offset);
-    return piece;
+    enum body_state state = body_locate(&cached->cursor, offset, &piece.file);
+    piece.length = MIN(piece.file.length, end - offset);
+    return state == BODY_READY ? piece : piece_for_lack(state);
+}
+
+static struct piece read_small_body(struct cached_response *cached, uint64_t offset) {
+    struct span body = cached->small_body;
+    if (cached->entry.body_place == BODY_IN_SEGMENT) {
+        enum body_state state =
+            small_body_read(&cached->small_cursor, store_small_body_reader(cached->handle->reader),
+                            &cached->entry, cached->wake, &body);
+        if (state != BODY_READY)
+            return piece_for_lack(state);
+    }
+    return (struct piece){
+        .kind = PIECE_BYTES, .bytes = body.data + offset, .length = body.length - offset};
 }
 
 static struct piece read_fill(struct cached_response *cached, uint64_t offset) {
     struct span bytes = {0};
     uint64_t spooled;
-    switch (fill_read(&cached->reader, offset, &bytes, &spooled)) {
+    enum fill_find found = fill_read(&cached->reader, offset, &bytes, &spooled);
+    if (!spooled && cached->cursor.file) /* the fill has let go of its spool */
+        body_close(&cached->cursor);
+    switch (found) {
     case FILL_IN_MEMORY:
         return (struct piece){.kind = PIECE_BYTES, .bytes = bytes.data, .length = bytes.length};
     case FILL_IN_SPOOL:
@@ -78,10 +95,8 @@ struct piece cached_response_read(struct cached_response *cached, uint64_t offse
         return read_fill(cached, offset);
     if (offset >= cached->entry.length)
         return (struct piece){.kind = PIECE_END};
-    if (!entry_body_is_file(&cached->entry)) {
-        struct span rest = span_skip(cached->small_body, offset);
-        return (struct piece){.kind = PIECE_BYTES, .bytes = rest.data, .length = rest.length};
-    }
+    if (entry_body_is_small(&cached->entry) && cached->entry.body_place != BODY_IN_FILE)
+        return read_small_body(cached, offset);
     if (!cached->cursor.file &&
         !body_open(&cached->cursor, store_body_reader(cached->handle->reader), &cached->entry,
                    cached->wake))

@@ -1,8 +1,8 @@
-/* A cached response as one request reads it, wherever it is: in the map, in a file or in a fill.
+/* A cached response as one request reads it, wherever it is: on the disk or in a fill.
  * For the request's reactor.
  *
  * An open cached response may be kept across any wait. An entry in the map is copied when the store
- * needs its pages back, so read `entry` and `small_body` afresh after a wait or another lookup. */
+ * needs its pages back, so read `entry` afresh after a wait or another lookup. */
 #ifndef CACHE_CACHED_RESPONSE_H
 #define CACHE_CACHED_RESPONSE_H
 
@@ -14,21 +14,21 @@ struct cached_response {
     struct cache_handle *handle;
     struct task *wake;
 
-    struct entry entry; /* from a fill, its length may be HTTP_UNKNOWN_LENGTH */
-    struct span small_body;
-    bool is_in_map;  /* the two above point into LMDB's map */
-    bool is_in_fill; /* the body is read through `reader` */
-    bool is_growing; /* and then only forwards */
-    bool is_lost;    /* there was no memory for the copy */
+    struct entry entry;     /* from a fill, its length may be HTTP_UNKNOWN_LENGTH */
+    struct span small_body; /* if it is in the memory of a fill */
+    bool is_in_map;         /* the entry points into LMDB's map */
+    bool is_in_fill;        /* the body is read through `reader` */
+    bool is_growing;        /* and then only forwards */
+    bool is_lost;           /* there was no memory for the copy */
     struct store_borrower borrower;
     struct entry_copy *copy;
     struct fill_reader reader;
     struct body_cursor cursor;
+    struct small_body_cursor small_cursor;
 };
 
 /* Takes what store_find has just found. */
-void cached_response_open_stored(struct cached_response *cached, const struct entry *entry,
-                                 struct span small_body);
+void cached_response_open_stored(struct cached_response *cached, const struct entry *entry);
 /* Takes the response of the fill that `cached->reader` has joined. */
 void cached_response_open_fill(struct cached_response *cached, const struct fill_state *state);
 void cached_response_close(struct cached_response *cached);
@@ -45,7 +45,7 @@ enum piece_kind {
 struct piece {
     enum piece_kind kind;
     const char *bytes;
-    int fd; /* the piece is at the same offset in the file as in the body */
+    struct file_run file;
     uint64_t length;
 };
 

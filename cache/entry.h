@@ -6,7 +6,7 @@
 #include "core/address.h"
 #include "core/macros.h"
 
-/* A longer body is a file. */
+/* A body of up to this length is handled in one piece of memory. */
 #define ENTRY_SMALL_BODY_LIMIT (64 * KIB)
 
 /* A keyed hash of the request fields that Vary names; all zero without Vary. */
@@ -14,7 +14,7 @@ struct variant {
     uint8_t bytes[16];
 };
 
-/* The numbers in these two enums are stored. */
+/* The numbers in these three enums are stored. */
 enum lifetime_source {
     LIFETIME_NONE = 0,
     LIFETIME_S_MAXAGE = 1,
@@ -43,6 +43,12 @@ enum entry_flag {
     ENTRY_HAD_CUSTOM_FIELD = 1 << 12, /* and no credentials; see struct requester */
 };
 
+enum body_place {
+    BODY_IN_MEMORY = 0, /* it is empty, or its fill has it */
+    BODY_IN_SEGMENT = 1,
+    BODY_IN_FILE = 2, /* its own, which its serial names */
+};
+
 struct entry {
     struct span url;
     struct span head; /* status line and fields; no Age, Content-Length or blank line */
@@ -60,15 +66,18 @@ struct entry {
     uint8_t lifetime_source;
     struct address origin; /* of no family if it is not known */
 
-    uint64_t body_check; /* the store's: a small body's checksum, or the seed of a file's */
+    uint8_t body_place; /* the rest is the store's */
+    uint32_t segment_offset;
+    uint64_t segment;
+    uint64_t body_check; /* in a segment, its checksum; in a file, the seed of its blocks' */
 };
 
 static inline bool variant_equal(const struct variant *a, const struct variant *b) {
     return memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;
 }
 
-static inline bool entry_body_is_file(const struct entry *entry) {
-    return entry->length > ENTRY_SMALL_BODY_LIMIT;
+static inline bool entry_body_is_small(const struct entry *entry) {
+    return entry->length <= ENTRY_SMALL_BODY_LIMIT;
 }
 
 /* Whether the body may have been cut short with nothing to show it. */
@@ -81,7 +90,7 @@ static inline bool entry_may_have_guessed_lifetime(const struct entry *entry) {
            !entry_end_is_in_doubt(entry);
 }
 
-/* An entry and its small body, if it has one, in one allocation that is released with free(). */
+/* An entry and any small body that is in memory, in one allocation that is released with free(). */
 struct entry_copy {
     struct entry entry;
     struct span body;

@@ -31,6 +31,7 @@ void fill_release(struct fill *fill) {
     fill->shared->count--;
     window_buffer_release(fill->small_buffer);
     window_clear(&fill->window);
+    free(fill->parts);
     spool_release(fill->spool);
     digest_check_free(fill->digest);
     pthread_mutex_destroy(&fill->lock);

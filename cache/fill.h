@@ -1,6 +1,6 @@
 /* A response on its way into the cache. One fetch feeds it, and any number of requests on any
- * reactor read it at their own offsets. Its newest bytes are in a window in memory; a large body
- * also goes to a spool, where readers that lag behind find it.
+ * reactor read it at their own offsets. Its newest bytes are in a window in memory; a body that is
+ * too large for a segment also goes to a spool, where readers that lag behind find it.
  *
  * This file is the shared state and the readers' side; cache/fill_feed.h is the fetch's. */
 #ifndef CACHE_FILL_H
@@ -17,7 +17,8 @@
 struct fill_shared {
     struct store *store;
     atomic_size_t count, memory;
-    atomic_size_t refused; /* fills that there was no room for, in number or in memory */
+    atomic_size_t
+        refused; /* fills that there was no room for, in number, in memory or on the disk */
 };
 
 enum fill_phase {
@@ -35,7 +36,7 @@ struct fill_state {
     /* Once the head has come. The length may be unknown until the end. What it points to lasts as
      * long as the fill. */
     struct entry entry;
-    struct span small_body; /* once complete */
+    struct span small_body; /* once complete, if it is in memory */
     uint64_t received;
     int64_t fed_at;          /* when the origin last sent something, on the cache's clock */
     bool lacks_close_notify; /* it failed only in that TLS did not confirm the end of the body */
@@ -80,6 +81,8 @@ struct fill {
     uint64_t spooled;
     bool spool_given_up, spool_is_busy;
     struct window_buffer *small_buffer;
+    struct iovec *parts; /* of a complete body that has no spool */
+    int part_count;
     struct job job;
     struct store_change change;
 };
@@ -126,7 +129,7 @@ enum fill_find {
 
 /* Finds the body from `offset`, which must not go backwards while the fill grows. In memory, it is
  * *bytes, valid until the next call or the return to the loop. In the spool, which is then
- * fill->spool, it runs to *spooled. */
+ * fill->spool, it runs to *spooled, which is 0 if there is no spool. */
 enum fill_find fill_read(struct fill_reader *reader, uint64_t offset, struct span *bytes,
                          uint64_t *spooled);
 

@@ -43,7 +43,7 @@ static void on_committed(struct store_change *change) {
     registry_remove(fill, change->failed ? REASON_DISK : REASON_NONE);
     lock(fill);
     fill->state.committed = true;
-    if (fill->spool)
+    if (!entry_body_is_small(&fill->state.entry))
         fill_wake_readers(fill, true);
     unlock(fill);
     fill_release(fill);
@@ -56,7 +56,8 @@ static void submit(struct fill *fill) {
     fill->state.submitted = true;
     fill->change = (struct store_change){.action = fill->state.refreshed ? STORE_UPDATE : STORE_PUT,
                                          .entry = &fill->state.entry,
-                                         .body = fill->state.small_body,
+                                         .parts = fill->parts,
+                                         .part_count = fill->part_count,
                                          .spool = fill->spool,
                                          .done = on_committed};
     store_submit(fill->shared->store, &fill_hold(fill)->change);
@@ -92,14 +93,16 @@ static void append_to_spool(struct fill *fill) {
     unlock(fill);
     for (int i = 0; i < count; i++)
         digest_check_add(fill->digest, (struct span){parts[i].iov_base, parts[i].iov_len});
-    bool written = spool_append(fill->spool, parts, count);
+    bool has_room = spool_promise(fill->spool, end);
+    fill->shared->refused += !has_room;
+    bool written = has_room && spool_append(fill->spool, parts, count);
     while (count)
         window_buffer_release(held[--count]);
     lock(fill);
     if (written)
         fill->spooled = end;
     else
-        give_up_spool(fill, REASON_DISK);
+        give_up_spool(fill, has_room ? REASON_DISK : REASON_BUSY);
     if (fill->spooled == fill->state.received &&
         (fill->state.phase == FILL_COMPLETE || memory_is_tight(fill)))
         window_clear(&fill->window);
@@ -143,15 +146,24 @@ static void run_spool(struct job *job) {
     fill_release(fill);
 }
 
-static bool body_is_large(const struct fill *fill) {
-    uint64_t length = fill->state.entry.length;
-    return (length == HTTP_UNKNOWN_LENGTH ? fill->state.received : length) > ENTRY_SMALL_BODY_LIMIT;
+static bool needs_spool(const struct fill *fill, uint64_t length, uint64_t received) {
+    bool is_known = length != HTTP_UNKNOWN_LENGTH;
+    uint64_t size = is_known ? length : received;
+    bool is_short_of_memory =
+        is_known ? fill->shared->memory >= FEED_MEMORY_LIMIT / 4 : memory_is_tight(fill);
+    return size > ENTRY_SMALL_BODY_LIMIT &&
+           (size > store_segment_body_limit(fill->shared->store) || fill->digest ||
+            fill->feeder_is_waiting || is_short_of_memory);
+}
+
+static void begin_spool_if_needed(struct fill *fill) {
+    if (!fill->spool && !fill->spool_given_up &&
+        needs_spool(fill, fill->state.entry.length, fill->state.received) &&
+        !(fill->spool = store_spool_new(fill->shared->store, fill->serial)))
+        give_up_spool(fill, REASON_BUSY);
 }
 
 static void tend_spool(struct fill *fill) {
-    if (!fill->spool && !fill->spool_given_up && body_is_large(fill) &&
-        !(fill->spool = store_spool_new(fill->shared->store, fill->serial)))
-        give_up_spool(fill, REASON_BUSY);
     if (fill->spool_is_busy || !spool_has_work(fill))
         return;
     fill->job = (struct job){.work = run_spool};
@@ -199,8 +211,16 @@ static bool take_head(struct fill *fill, const struct entry *entry, struct span 
 }
 
 bool feed_begin(struct fill *fill, const struct entry *entry) {
-    if (!take_head(fill, entry, SPAN("")))
+    struct spool *spool = NULL;
+    bool has_room = !needs_spool(fill, entry->length, 0) ||
+                    ((spool = store_spool_new(fill->shared->store, fill->serial)) &&
+                     spool_promise(spool, entry->length));
+    if (!has_room || !take_head(fill, entry, SPAN(""))) {
+        fill->shared->refused += !has_room;
+        spool_release(spool);
         return false;
+    }
+    fill->spool = spool;
     enter(fill, FILL_STREAMING);
     unlock(fill);
     return true;
@@ -250,9 +270,24 @@ static void cut_off_stragglers(struct fill *fill, int64_t now) {
     }
 }
 
+/* Its room is then free for others, however long the rest of the body takes. */
+static void release_spool_once_read(struct fill *fill) {
+    if (!fill->spool || fill->spool_is_busy)
+        return;
+    LIST_EACH (link, &fill->readers) {
+        if (OWNER_OF(link, struct fill_reader, link)->offset < fill->spooled)
+            return;
+    }
+    spool_release(fill->spool);
+    fill->spool = NULL;
+    fill->spooled = 0;
+}
+
 static size_t measure_room(struct fill *fill) {
-    if (fill->spool_given_up)
+    if (fill->spool_given_up) {
         window_drop_before(&fill->window, slowest_offset(fill));
+        release_spool_once_read(fill);
+    }
     size_t size = fill->shared->memory < FEED_MEMORY_LIMIT / 4 ? WINDOW_SIZE : SMALL_WINDOW;
     size_t used = fill->window.end - window_base(&fill->window);
     return size - MIN(used, size);
@@ -266,6 +301,7 @@ static void handle_stall(struct fill *fill, int64_t now) {
     if (fill->spool_given_up && now - fill->stalled_since >= READER_PATIENCE)
         cut_off_stragglers(fill, now);
     fill->feeder_is_waiting = true;
+    begin_spool_if_needed(fill);
     tend_spool(fill);
 }
 
@@ -284,16 +320,33 @@ size_t feed_room(struct fill *fill, int64_t steady_now) {
     return room;
 }
 
+/* The window keeps the buffers, since without a spool it drops nothing that is to be stored. */
+static bool list_parts(struct fill *fill) {
+    uint64_t length = fill->state.received;
+    if (length &&
+        !(fill->parts = malloc(howmany(length, WINDOW_BUFFER_SIZE) * sizeof *fill->parts)))
+        return false;
+    for (uint64_t offset = 0; offset < length; offset += WINDOW_BUFFER_SIZE) {
+        struct window_buffer *held;
+        struct span bytes = window_hold(&fill->window, offset, &held);
+        fill->parts[fill->part_count++] = (struct iovec){(void *)bytes.data, bytes.length};
+        window_buffer_release(held);
+    }
+    return true;
+}
+
 static void complete(struct fill *fill) {
     fill->state.entry.length = fill->state.received;
     enter(fill, FILL_COMPLETE);
-    if (entry_body_is_file(&fill->state.entry) || fill->state.refusal)
+    if (fill->spool || fill->state.refusal)
         return;
-    if (fill->state.received)
+    if (fill->state.received && entry_body_is_small(&fill->state.entry))
         fill->state.small_body = window_hold(&fill->window, 0, &fill->small_buffer);
     digest_check_add(fill->digest, fill->state.small_body);
     if (!digest_check_passes(fill->digest))
         refuse(fill, REASON_DIGEST);
+    else if (!list_parts(fill))
+        refuse(fill, REASON_BUSY);
     submit(fill);
 }
 
@@ -304,6 +357,7 @@ bool feed_add(struct fill *fill, struct span bytes, bool is_last, uint64_t size_
     fill->state.fed_at = store_now(fill->shared->store);
     if (fill->state.received > size_limit)
         give_up_spool(fill, REASON_TOO_LARGE);
+    begin_spool_if_needed(fill);
     if (added && is_last)
         complete(fill);
     else

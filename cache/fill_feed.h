@@ -16,7 +16,7 @@ void feed_attach(struct fill *fill, struct waker *feeder);
 void feed_detach(struct fill *fill, enum reason reason);
 
 /* One of these three, or feed_detach, ends FILL_PENDING. The first two return false if memory ran
- * out, and then change nothing. */
+ * out or there is no room for the body, and then change nothing. */
 
 /* A head whose body is to follow. */
 bool feed_begin(struct fill *fill, const struct entry *entry);

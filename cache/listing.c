@@ -76,7 +76,7 @@ bool listing_explain(struct cache *cache, struct span url, struct explanation *e
     struct store_key key;
     if (!store_key_make(&key, url))
         return false;
-    *explanation = (struct explanation){0};
+    *explanation = (struct explanation){.was_evicted = store_has_evicted(cache->store, &key)};
     struct inquiry inquiry = {.explanation = explanation, .visit = visit, .context = context};
     registry_look_up(cache->registry, &key, note_fill, &inquiry);
     explanation->refusal =

@@ -10,7 +10,7 @@ bool listing_walk(struct cache *cache, const struct selector *selector, struct s
                   void *context);
 
 struct explanation {
-    bool is_fetching;
+    bool is_fetching, was_evicted;
     enum reason refusal; /* why the URL was lately not stored, if it was not */
     int64_t refused_at;  /* on the cache's clock */
 };

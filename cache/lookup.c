@@ -27,7 +27,7 @@ struct attempt {
 
     struct entry stored;
     const struct entry *best; /* the newer of `stored` and `complete`, or NULL */
-    struct span best_body;
+    struct span best_body;    /* if it is in memory */
     enum lookup_outcome outcome;
 };
 
@@ -113,7 +113,7 @@ static bool find_best(struct attempt *attempt) {
     struct lookup *lookup = attempt->lookup;
     struct store_reader *reader = attempt->handle->reader;
     struct store_query query = {attempt->key, select_variant, lookup, lookup->prefetched};
-    enum store_answer answer = store_find(reader, &query, &attempt->stored, &attempt->best_body);
+    enum store_answer answer = store_find(reader, &query, &attempt->stored);
     if (answer == STORE_COLD &&
         store_prefetch(reader, attempt->key, &lookup->prefetch, lookup->cached.wake)) {
         lookup->prefetched = true;
@@ -172,7 +172,7 @@ static bool serve_fill(struct attempt *attempt, const struct candidate *candidat
 static bool serve_best(struct attempt *attempt) {
     if (attempt->best != &attempt->stored)
         return serve_fill(attempt, &attempt->complete);
-    cached_response_open_stored(&attempt->lookup->cached, attempt->best, attempt->best_body);
+    cached_response_open_stored(&attempt->lookup->cached, attempt->best);
     attempt->outcome = LOOKUP_HIT;
     return true;
 }
@@ -194,16 +194,16 @@ static bool await(struct attempt *attempt, struct fill *fill, enum lookup_wait w
     return true;
 }
 
-/* A large body gets its body_check at the commit, and until then no update can name it. */
-static bool best_is_uncommitted_file(const struct attempt *attempt) {
-    return attempt->best && attempt->best != &attempt->stored &&
-           !attempt->complete.state.refreshed && entry_body_is_file(attempt->best);
+/* A large body gets its place at the commit, and until then no update can name it. */
+static bool best_is_uncommitted_and_large(const struct attempt *attempt) {
+    return attempt->best && attempt->best->body_place == BODY_IN_MEMORY &&
+           !entry_body_is_small(attempt->best);
 }
 
 static bool begin_cache_fetch(struct attempt *attempt, bool is_background) {
     struct lookup *lookup = attempt->lookup;
     /* The last attempt registers whatever has changed, so it cannot vouch for the entry. */
-    bool may_validate = !attempt->is_last && !best_is_uncommitted_file(attempt);
+    bool may_validate = !attempt->is_last && !best_is_uncommitted_and_large(attempt);
     struct cache_fetch_params params = {.cache_request = &lookup->cache_request,
                                         .key = attempt->key,
                                         .stale = may_validate ? attempt->best : NULL,
@@ -247,7 +247,7 @@ static bool go_forward(struct attempt *attempt) {
         struct fill *pending = awaitable_fill(attempt);
         if (pending && is_worth_waiting(attempt))
             return await(attempt, pending, WAITS_FOR_HEAD);
-        if (best_is_uncommitted_file(attempt))
+        if (best_is_uncommitted_and_large(attempt))
             return await(attempt, attempt->complete.fill, WAITS_FOR_COMMIT);
     }
     return begin_cache_fetch(attempt, false);
@@ -256,8 +256,11 @@ static bool go_forward(struct attempt *attempt) {
 static enum reason miss_reason(const struct attempt *attempt, enum fitness fitness) {
     if (attempt->lookup->has_failed_reauthorization)
         return REASON_RECHECK;
+    if (!attempt->best && attempt->saw_other_variant)
+        return REASON_VARY_MISS;
     if (!attempt->best)
-        return attempt->saw_other_variant ? REASON_VARY_MISS : REASON_URI_MISS;
+        return store_has_evicted(attempt->handle->cache->store, attempt->key) ? REASON_EVICTED
+                                                                              : REASON_URI_MISS;
     return fitness == UNFIT_FOR_REQUEST || fitness == UNFIT_FORBIDDEN ? REASON_REQUEST
                                                                       : REASON_STALE;
 }
@@ -300,7 +303,7 @@ static void begin_attempt(struct attempt *attempt, struct lookup *lookup,
     attempt->pending_count = 0;
     attempt->saw_other_variant = attempt->saw_overdue_fetch = false;
     attempt->best = NULL;
-    attempt->best_body = (struct span){0};
+    attempt->best_body = SPAN("");
 }
 
 static bool make_attempt(struct attempt *attempt, enum origin_state origin) {

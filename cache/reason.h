@@ -11,6 +11,8 @@
     X(STALE, "stale", "What was stored had to be checked with the origin.")                        \
     X(REQUEST, "request", "The request would not take the fresh response that was stored.")        \
     X(METHOD, "method", "Only responses to GET are stored.")                                       \
+    X(EVICTED, "evicted",                                                                          \
+      "It was stored, but had to make room. A larger cache would have kept it.")                   \
     X(REQUEST_BODY, "request-body", "The request had a body.")                                     \
     X(REQUEST_NO_STORE, "request-no-store", "The request said no-store.")                          \
     X(PRECONDITION, "precondition", "The request had If-Match or If-Unmodified-Since.")            \
@@ -38,7 +40,7 @@
     X(TRUNCATED, "truncated", "The response broke off before its end.")                            \
     X(DIGEST, "digest", "The body did not match the SHA-256 digest in its URL.")                   \
     X(PURGED, "purged", "The URL was purged or invalidated while it was being fetched.")           \
-    X(DISK, "disk", "The disk was full, failing or too slow.")                                     \
+    X(DISK, "disk", "The disk was full, failing or too slow, or the cache was being migrated.")    \
     X(BUSY, "busy", "Too many responses were being stored at once.")                               \
     X(ABANDONED, "abandoned", "Every client left, and the fetch did not end in time.")
 

@@ -177,7 +177,10 @@ bool purge_start(struct purge *purge, struct removals *removals, const struct se
     if (!dry_run)
         registry_ban(removals->registry, &removal->ban);
     struct purged_fills purged = registry_purge_fills(removals->registry, &removal->ban, dry_run);
-    *purge = (struct purge){.pending = removal, .objects = purged.objects, .bytes = purged.bytes};
+    *purge = (struct purge){.pending = removal,
+                            .is_dry_run = dry_run,
+                            .objects = purged.objects,
+                            .bytes = purged.bytes};
     submit(removal);
     return true;
 }

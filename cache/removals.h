@@ -26,7 +26,8 @@ bool removals_are_backed_up(const struct removals *removals);
 /* An operator's purge. It lives in the asker's memory; a zeroed one may be cancelled. */
 struct purge {
     struct removal *pending; /* NULL once it is durable, or has failed */
-    bool failed;             /* to reach the disk: it holds until the next restart all the same */
+    bool is_dry_run;
+    bool failed; /* to reach the disk: it holds until the next restart all the same */
     uint64_t objects, bytes;
 };
 

@@ -6,13 +6,12 @@
 
 #define PIECE_SIZE (64 * KIB)
 
-enum block_verdict block_compare(int fd, uint64_t length, uint64_t body_seed, uint64_t block,
+enum block_verdict block_compare(int fd, uint64_t offset, uint64_t end, uint64_t seed,
                                  uint64_t checksum) {
     XXH3_state_t *hash = XXH3_createState();
     if (!hash)
         return BLOCK_UNKNOWN;
-    XXH3_64bits_reset_withSeed(hash, block_seed(body_seed, block));
-    uint64_t offset = block * BLOCK_SIZE, end = MIN(offset + BLOCK_SIZE, length);
+    XXH3_64bits_reset_withSeed(hash, seed);
     while (offset < end) {
         char piece[PIECE_SIZE];
         ssize_t count = pread(fd, piece, MIN(sizeof piece, end - offset), (off_t)offset);
@@ -31,5 +30,6 @@ enum block_verdict block_check(int fd, uint64_t length, uint64_t body_seed, uint
     off_t offset = (off_t)(length + block * BLOCK_CHECKSUM_SIZE);
     if (pread(fd, &checksum, sizeof checksum, offset) != sizeof checksum)
         return BLOCK_DAMAGED;
-    return block_compare(fd, length, body_seed, block, le64toh(checksum));
+    return block_compare(fd, block * BLOCK_SIZE, MIN((block + 1) * BLOCK_SIZE, length),
+                         block_seed(body_seed, block), le64toh(checksum));
 }

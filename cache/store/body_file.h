@@ -1,16 +1,20 @@
-/* The layout of a body file: the body, and then a checksum for each block of it. */
+/* The layout of a body file: the body, and then a checksum for each block of it. A body in a
+ * segment is one block, whose checksum is in its entry. */
 #ifndef CACHE_STORE_BODY_FILE_H
 #define CACHE_STORE_BODY_FILE_H
 
-#include <stdbool.h>
-
-#include "core/macros.h"
+#include "cache/store/folder.h"
 
 #define BLOCK_SIZE MIB
 #define BLOCK_CHECKSUM_SIZE sizeof(uint64_t) /* little-endian */
 
 static inline uint64_t block_count(uint64_t length) {
     return howmany(length, BLOCK_SIZE);
+}
+
+/* The room that it takes on the disk. */
+static inline uint64_t body_file_size(uint64_t length) {
+    return roundup(length + block_count(length) * BLOCK_CHECKSUM_SIZE, FOLDER_BLOCK);
 }
 
 /* Binds a checksum to one block of one body, so that neither can stand in for another. The body's
@@ -25,10 +29,10 @@ enum block_verdict {
     BLOCK_UNKNOWN, /* for want of memory or descriptors */
 };
 
-/* These read a block, which brings it into the page cache, and compare it with a checksum: the one
- * given, or the one in the file. `length` is the body's. */
-enum block_verdict block_compare(int fd, uint64_t length, uint64_t body_seed, uint64_t block,
+/* Reads from `offset` to `end`, which brings that into the page cache, and checks it. */
+enum block_verdict block_compare(int fd, uint64_t offset, uint64_t end, uint64_t seed,
                                  uint64_t checksum);
+/* The same for a block of a finished body file. `length` is the body's. */
 enum block_verdict block_check(int fd, uint64_t length, uint64_t body_seed, uint64_t block);
 
 #endif

@@ -1,18 +1,12 @@
 #include "cache/store/body_reader.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include "core/expiry.h"
 #include "core/table.h"
 
 /* An open file keeps its room on the disk even after eviction, so not for long. */
 #define IDLE_TIME (3 * SECOND)
-#define IDLE_LIMIT 4096
-#define DESCRIPTOR_SHARE 8 /* idle files take one in so many of the process's */
 #define NOTE_LIMIT 256
 #define SPOOL_NOTES 8
 /* How long after it was read or served a block is trusted to be in the page cache. */
@@ -23,11 +17,11 @@
 #define SPOOL_WARM_TAIL (32 * MIB)
 
 struct body_reader {
-    struct body_reader_options options;
+    struct body_access access;
     struct reactor *reactor;
     struct table by_serial;
     struct expiry_queue idle;
-    size_t idle_count, idle_limit;
+    size_t idle_count;
 };
 
 /* What is known of one block. Blocks whose numbers are far apart share a note. */
@@ -44,17 +38,11 @@ struct body_file {
     struct table_item item;
     bool listed; /* in `by_serial` */
     struct expiry idleness;
-    struct job closing;
 
     struct spool *spool; /* if it is set, the descriptor and the length are the spool's */
     int fd;              /* -1 until the first check has ended */
     bool opening;
-    uint64_t serial, length, body_seed;
-
-    /* The entry, to remove it by if the file is damaged. */
-    struct span url;
-    struct variant variant;
-    uint64_t entry_serial;
+    struct stored_body body;
 
     size_t note_count;
     struct block_note notes[];
@@ -67,20 +55,12 @@ static void unlist_file(struct body_file *file) {
     file->listed = false;
 }
 
-static void close_file(struct job *job) {
-    struct body_file *file = OWNER_OF(job, struct body_file, closing);
-    if (file->fd >= 0)
-        close(file->fd);
-    free(file);
-}
-
-/* Closing the last descriptor of an evicted file frees its blocks, which takes time. */
 static void destroy(struct body_file *file) {
     unlist_file(file);
     spool_release(file->spool);
-    file->closing.work = close_file;
-    if (file->fd < 0 || !workers_submit(file->owner->options.pool, &file->closing))
-        close_file(&file->closing);
+    if (file->fd >= 0)
+        closer_close(file->owner->access.closer, file->fd);
+    free(file);
 }
 
 static void expire(struct expiry *idleness) {
@@ -89,19 +69,13 @@ static void expire(struct expiry *idleness) {
     destroy(file);
 }
 
-struct body_reader *body_reader_new(const struct body_reader_options *options,
-                                    struct reactor *reactor) {
+struct body_reader *body_reader_new(const struct body_access *access, struct reactor *reactor) {
     struct body_reader *reader = malloc(sizeof *reader);
     if (!reader)
         return NULL;
-    struct rlimit descriptors = {0};
-    getrlimit(RLIMIT_NOFILE, &descriptors);
-    *reader = (struct body_reader){
-        .options = *options,
-        .reactor = reactor,
-        .idle_limit = MIN(descriptors.rlim_cur / DESCRIPTOR_SHARE / options->reactors, IDLE_LIMIT)};
+    *reader = (struct body_reader){.access = *access, .reactor = reactor};
     expiry_queue_init(&reader->idle, reactor, IDLE_TIME, expire);
-    if (table_init(&reader->by_serial, IDLE_LIMIT))
+    if (table_init(&reader->by_serial, access->descriptor_limit))
         return reader;
     body_reader_free(reader);
     return NULL;
@@ -115,16 +89,15 @@ void body_reader_free(struct body_reader *reader) {
     free(reader);
 }
 
-static struct body_file *new_file(struct body_reader *reader, size_t note_count, struct span url) {
+static struct body_file *new_file(struct body_reader *reader, size_t note_count,
+                                  size_t url_length) {
     struct body_file *file =
-        calloc(1, sizeof *file + note_count * sizeof file->notes[0] + url.length);
+        calloc(1, sizeof *file + note_count * sizeof file->notes[0] + url_length);
     if (!file)
         return NULL;
-    char *cursor = (char *)&file->notes[note_count];
     file->owner = reader;
     file->users = 1;
     file->fd = -1;
-    file->url = span_place(url, &cursor);
     file->note_count = note_count;
     list_init(&file->waiters);
     return file;
@@ -134,30 +107,39 @@ static struct span key_of(const uint64_t *serial) {
     return (struct span){(const char *)serial, sizeof *serial};
 }
 
-static struct body_file *file_for_entry(struct body_reader *reader, const struct entry *entry) {
+/* A body that has been moved must not keep its former segment on the disk by being popular. */
+static struct body_file *find_file(struct body_reader *reader, const struct entry *entry) {
     struct table_item *item = table_find(&reader->by_serial, key_of(&entry->body_serial));
-    struct body_file *file;
-    if (item) {
-        file = OWNER_OF(item, struct body_file, item);
+    struct body_file *file = item ? OWNER_OF(item, struct body_file, item) : NULL;
+    if (!file || file->body.segment >= entry->segment)
+        return file;
+    unlist_file(file);
+    if (!file->users) {
+        expiry_stop(&file->idleness);
+        expire(&file->idleness);
+    }
+    return NULL;
+}
+
+static struct body_file *file_for_entry(struct body_reader *reader, const struct entry *entry) {
+    struct body_file *file = find_file(reader, entry);
+    if (file) {
         reader->idle_count -= file->users++ == 0;
         expiry_stop(&file->idleness);
     } else {
-        file = new_file(reader, MIN(block_count(entry->length), NOTE_LIMIT), entry->url);
+        file = new_file(reader, MIN(block_count(entry->length), NOTE_LIMIT), entry->url.length);
         if (!file)
             return NULL;
-        file->serial = entry->body_serial;
-        file->length = entry->length;
-        file->body_seed = entry->body_check;
-        file->variant = entry->variant;
+        file->body = stored_body_of(entry, (char *)&file->notes[file->note_count]);
         file->listed = true;
-        table_add(&reader->by_serial, &file->item, key_of(&file->serial));
+        table_add(&reader->by_serial, &file->item, key_of(&file->body.serial));
     }
-    file->entry_serial = MAX(file->entry_serial, entry->serial);
+    file->body.entry_serial = MAX(file->body.entry_serial, entry->serial);
     return file;
 }
 
 static struct body_file *file_for_spool(struct body_reader *reader, struct spool *spool) {
-    struct body_file *file = new_file(reader, SPOOL_NOTES, SPAN(""));
+    struct body_file *file = new_file(reader, SPOOL_NOTES, 0);
     if (file)
         file->spool = spool_hold(spool);
     return file;
@@ -172,7 +154,7 @@ static void release_file(struct body_file *file) {
         return;
     }
     expiry_start(&reader->idle, &file->idleness);
-    if (++reader->idle_count > reader->idle_limit)
+    if (++reader->idle_count > reader->access.descriptor_limit)
         expiry_queue_expire_oldest(&reader->idle);
 }
 
@@ -181,6 +163,7 @@ struct check {
     struct job job;
     struct body_file *file; /* the worker reads only what never changes */
     uint64_t block;
+    struct stored_body body;
     int fd;
     enum block_verdict verdict;
 };
@@ -192,20 +175,16 @@ static struct block_note *note_for(struct body_file *file, uint64_t block) {
 static void run_check(struct job *job) {
     struct check *check = OWNER_OF(job, struct check, job);
     const struct body_file *file = check->file;
-    const struct body_reader_options *options = &file->owner->options;
-    ++*options->cold_reads;
+    const struct body_access *access = &file->owner->access;
+    ++*access->cold_reads;
     if (file->spool) {
         check->verdict = spool_check(file->spool, check->block);
         return;
     }
     if (check->fd < 0)
-        check->fd = folder_open_body(options->folder, file->serial, O_RDONLY);
+        check->verdict = stored_body_open(access->database, &check->body, &check->fd);
     if (check->fd >= 0)
-        check->verdict = block_check(check->fd, file->length, file->body_seed, check->block);
-    else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
-        check->verdict = BLOCK_UNKNOWN;
-    else
-        check->verdict = BLOCK_DAMAGED;
+        check->verdict = stored_body_check(&check->body, check->fd, check->block);
 }
 
 static void end_check(struct job *job) {
@@ -214,6 +193,8 @@ static void end_check(struct job *job) {
     struct reactor *reactor = file->owner->reactor;
     struct block_note *note = note_for(file, check->block);
     file->fd = check->fd;
+    file->body.segment = check->body.segment;
+    file->body.offset = check->body.offset;
     file->opening = false;
     if (check->verdict == BLOCK_SOUND) {
         *note = (struct block_note){check->block, reactor_now(reactor) + WARM_TIME, NOTE_PLAIN};
@@ -221,11 +202,8 @@ static void end_check(struct job *job) {
         note->state = NOTE_LOST;
         unlist_file(file);
     }
-    if (check->verdict == BLOCK_DAMAGED && !file->spool) {
-        repair_note_bad_file(file->owner->options.repair, file->serial);
-        repair_remove_entry(file->owner->options.repair, file->url, &file->variant,
-                            file->entry_serial);
-    }
+    if (check->verdict == BLOCK_DAMAGED && !file->spool)
+        stored_body_report_damage(&file->body, file->owner->access.repair);
     for (struct link *link; (link = list_shift(&file->waiters));)
         reactor_schedule(reactor, OWNER_OF(link, struct body_cursor, link)->wake);
     free(check);
@@ -244,8 +222,9 @@ static bool start_check(struct body_file *file, uint64_t block) {
         .job = {.work = run_check, .done = end_check, .reactor = file->owner->reactor},
         .file = file,
         .block = block,
+        .body = file->body,
         .fd = file->fd};
-    if (!workers_submit(file->owner->options.pool, &check->job)) {
+    if (!workers_submit(file->owner->access.closer->read_pool, &check->job)) {
         free(check);
         return false;
     }
@@ -283,9 +262,9 @@ void body_close(struct body_cursor *cursor) {
     cursor->file = NULL;
 }
 
-enum body_state body_locate(struct body_cursor *cursor, uint64_t offset, int *fd, uint64_t *count) {
+enum body_state body_locate(struct body_cursor *cursor, uint64_t offset, struct file_run *run) {
     struct body_file *file = cursor->file;
-    uint64_t length = file->spool ? spool_length(file->spool) : file->length;
+    uint64_t length = file->spool ? spool_length(file->spool) : file->body.length;
     uint64_t first = offset / BLOCK_SIZE, blocks = block_count(length), end = first;
     int64_t now = reactor_now(file->owner->reactor);
     link_remove(&cursor->link);
@@ -305,7 +284,7 @@ enum body_state body_locate(struct body_cursor *cursor, uint64_t offset, int *fd
         list_append(&file->waiters, &cursor->link);
         return BODY_WAIT;
     }
-    *fd = file->spool ? spool_fd(file->spool) : file->fd;
-    *count = MIN(end * BLOCK_SIZE, length) - offset;
+    *run = (struct file_run){file->spool ? spool_fd(file->spool) : file->fd,
+                             file->body.offset + offset, MIN(end * BLOCK_SIZE, length) - offset};
     return BODY_READY;
 }

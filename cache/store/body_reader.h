@@ -1,27 +1,17 @@
-/* Reading body files on one reactor without waiting for the disk. Workers open the file, and read
- * and check each block that was not written or served lately. The descriptor outlives eviction.
- * Files stay open for a few seconds after their last use, so that a popular body costs no system
- * call but the one that sends it. For that reactor's thread alone. */
+/* Reading bodies that are sent from their files, on one reactor and without waiting for the disk.
+ * Workers open the file, and read and check each block that was not written or served lately. The
+ * descriptor outlives eviction. Files stay open for a few seconds after their last use, so that a
+ * popular body costs no system call but the one that sends it. For that reactor's thread alone. */
 #ifndef CACHE_STORE_BODY_READER_H
 #define CACHE_STORE_BODY_READER_H
 
-#include "cache/store/damaged_entry.h"
 #include "cache/store/spool.h"
+#include "cache/store/stored_body.h"
 
 struct body_reader;
 
-/* What these point to must outlast the reader. */
-struct body_reader_options {
-    const struct folder *folder;
-    struct workers *pool;         /* opens, checks and closes files */
-    struct repair *repair;        /* is told of damaged ones */
-    _Atomic uint64_t *cold_reads; /* counts the blocks that workers read */
-    unsigned reactors;            /* that share the process's descriptors */
-};
-
 /* NULL if memory ran out. */
-struct body_reader *body_reader_new(const struct body_reader_options *options,
-                                    struct reactor *reactor);
+struct body_reader *body_reader_new(const struct body_access *access, struct reactor *reactor);
 /* No cursor may be open, and no job under way. Accepts NULL. */
 void body_reader_free(struct body_reader *reader);
 
@@ -40,15 +30,13 @@ bool body_open_spool(struct body_cursor *cursor, struct body_reader *reader, str
                      struct task *wake);
 void body_close(struct body_cursor *cursor);
 
-enum body_state {
-    BODY_READY,
-    BODY_WAIT, /* `wake` will be scheduled */
-    BODY_LOST, /* missing, damaged or unreadable; an entry that can never be served is removed */
+struct file_run {
+    int fd;
+    uint64_t offset, length;
 };
 
 /* Asks for the byte at `offset`, which is within the body, or for a spool, within what has been
- * appended. With BODY_READY, *count bytes (at least one) from that same offset of *fd may be sent
- * now. It reads ahead. */
-enum body_state body_locate(struct body_cursor *cursor, uint64_t offset, int *fd, uint64_t *count);
+ * appended. With BODY_READY, the run, which is not empty, may be sent now. It reads ahead. */
+enum body_state body_locate(struct body_cursor *cursor, uint64_t offset, struct file_run *run);
 
 #endif

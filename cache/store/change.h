@@ -2,6 +2,8 @@
 #ifndef CACHE_STORE_CHANGE_H
 #define CACHE_STORE_CHANGE_H
 
+#include <sys/uio.h>
+
 #include "cache/entry.h"
 #include "cache/selector.h"
 #include "core/list.h"
@@ -28,9 +30,10 @@ enum store_action {
 struct store_change {
     enum store_action action;
 
-    const struct entry *entry; /* its body_check is ignored */
-    struct span body;          /* of a small entry that is put */
-    struct spool *spool;       /* of a large one: finished; it stays the submitter's to release */
+    const struct entry *entry; /* what it says of its body's place is ignored */
+    const struct iovec *parts; /* of a body for a segment */
+    int part_count;
+    struct spool *spool; /* or of a large one: finished; it stays the submitter's to release */
 
     struct selector selector;
     uint64_t before;
@@ -44,6 +47,7 @@ struct store_change {
 
     struct link link; /* the rest is the store's */
     uint64_t damaged;
+    uint64_t unmigrated_objects, unmigrated_bytes;
 };
 
 #endif

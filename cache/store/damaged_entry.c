@@ -35,5 +35,5 @@ void repair_remove_entry(struct repair *repair, struct span url, const struct va
                                             .before = variant ? serial + 1 : 0,
                                             .variant = &removal->variant,
                                             .done = end_removal};
-    writer_submit(repair->writer, &removal->change);
+    inbox_submit(repair->inbox, &removal->change);
 }

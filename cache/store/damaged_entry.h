@@ -3,14 +3,16 @@
 #ifndef CACHE_STORE_DAMAGED_ENTRY_H
 #define CACHE_STORE_DAMAGED_ENTRY_H
 
-#include "cache/store/writer.h"
+#include <stdatomic.h>
 
-/* A zeroed one is ready once it has a writer. It must last until the writer has stopped. */
+#include "cache/store/inbox.h"
+
+/* A zeroed one is ready once it has an inbox. It must last until the writer has stopped. */
 struct repair {
-    struct writer *writer;
-    atomic_uint pending;            /* removals that are under way */
-    _Atomic uint64_t removed;       /* entries, in this run */
-    _Atomic uint64_t bad_files[64]; /* serials of body files lately found to be damaged */
+    struct inbox *inbox;
+    atomic_uint pending;             /* removals that are under way */
+    _Atomic uint64_t removed;        /* entries, in this run */
+    _Atomic uint64_t bad_bodies[64]; /* serials of bodies lately found to be damaged */
 };
 
 /* Has the URL's unreadable records removed, and also this variant, if it is given and its serial is
@@ -19,13 +21,13 @@ void repair_remove_entry(struct repair *repair, struct span url, const struct va
                          uint64_t serial);
 
 /* A client whose transfer broke off tries again sooner than the removal is committed. These keep it
- * from the same body file meanwhile. */
-static inline void repair_note_bad_file(struct repair *repair, uint64_t body_serial) {
-    repair->bad_files[body_serial % COUNT_OF(repair->bad_files)] = body_serial;
+ * from the same body meanwhile. */
+static inline void repair_note_bad_body(struct repair *repair, uint64_t body_serial) {
+    repair->bad_bodies[body_serial % COUNT_OF(repair->bad_bodies)] = body_serial;
 }
 
-static inline bool repair_is_bad_file(const struct repair *repair, uint64_t body_serial) {
-    return repair->bad_files[body_serial % COUNT_OF(repair->bad_files)] == body_serial;
+static inline bool repair_is_bad_body(const struct repair *repair, uint64_t body_serial) {
+    return repair->bad_bodies[body_serial % COUNT_OF(repair->bad_bodies)] == body_serial;
 }
 
 #endif

@@ -2,22 +2,22 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/fs.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cache/store/corruption_guard.h"
-#include "core/clock.h"
 #include "core/log.h"
 
 /* The map is far larger than the file will be, since a full map refuses even deletions. */
 #define MAP_HEADROOM (256 * MIB)
-#define READER_PATIENCE SECOND
 
-static bool database_error_is_damage(int error) {
-    if (error == MDB_NOTFOUND || error == MDB_PANIC || error == MDB_READERS_FULL)
+bool database_error_is_damage(int error) {
+    if (error == MDB_NOTFOUND || error == MDB_PANIC)
         return false;
     return error < 0 || error == EINVAL || error == EFAULT;
 }
@@ -28,9 +28,8 @@ void database_note_error(struct database *database, int error) {
     if (!database->has_damage_marker && corruption_guard_write_marker(database->folder->fd))
         database->has_damage_marker = true;
     if (!atomic_exchange(&database->broken, true))
-        log_error("the cache's database in %s is damaged (%s); requests go to their origins until "
-                  "Larder is restarted, which sets it aside",
-                  database->folder->path, mdb_strerror(error));
+        log_error("the cache's database in %s is damaged (%s)", database->folder->path,
+                  mdb_strerror(error));
 }
 
 static int file_of(const struct database *database) {
@@ -39,10 +38,17 @@ static int file_of(const struct database *database) {
     return fd;
 }
 
-uint64_t database_extent(const struct database *database) {
+bool database_has_vanished(const struct database *database) {
+    struct stat file;
+    return database->env && fstat(file_of(database), &file) == 0 && file.st_nlink == 0;
+}
+
+uint64_t database_extent(MDB_env *env) {
     MDB_envinfo info;
-    mdb_env_info(database->env, &info);
-    return (info.me_last_pgno + 1) * database->page_size;
+    MDB_stat environment;
+    mdb_env_info(env, &info);
+    mdb_env_stat(env, &environment);
+    return (info.me_last_pgno + 1) * environment.ms_psize;
 }
 
 uint64_t database_live_bytes(const struct database *database, MDB_txn *txn) {
@@ -69,7 +75,7 @@ int database_allocate(struct database *database, uint64_t size) {
 static void measure(struct database *database) {
     /* LMDB does not write a last page that it took and freed in one transaction, and the short file
      * would pass for a truncated one. */
-    uint64_t extent = database_extent(database);
+    uint64_t extent = database_extent(database->env);
     if (extent > database->file_size && ftruncate(file_of(database), (off_t)extent) == 0)
         database->file_size = extent;
 }
@@ -81,34 +87,22 @@ static bool can_grow(const struct database *database) {
            lseek(file_of(database), (off_t)(database->file_size + GIB), SEEK_SET) >= 0;
 }
 
+int database_begin(struct database *database, MDB_txn **txn) {
+    if (database->broken)
+        return MDB_CORRUPTED;
+    read_slots_await(&database->readers);
+    int error = mdb_txn_begin(database->env, NULL, 0, txn);
+    database->must_reopen |= error == MDB_PANIC;
+    return error;
+}
+
 int database_commit(struct database *database, MDB_txn *txn) {
     int error = mdb_txn_commit(txn);
-    database->commits++;
+    if (!error)
+        read_slots_publish(&database->readers);
     measure(database);
     /* A damaged page number has sent a write beyond what the file system can hold. */
     return error == EFBIG && can_grow(database) ? MDB_CORRUPTED : error;
-}
-
-/* LMDB tells of its readers only in lines of text, each of which ends in a transaction or "-". */
-static int note_reader(const char *line, void *oldest) {
-    const char *last_word = strrchr(line, ' ');
-    struct span rest = span_of(last_word ? last_word + 1 : line);
-    uint64_t transaction;
-    if (span_to_number(span_cut(&rest, '\n'), &transaction))
-        *(uint64_t *)oldest = MIN(*(uint64_t *)oldest, transaction);
-    return 0;
-}
-
-void database_await_readers(const struct database *database) {
-    MDB_envinfo info;
-    mdb_env_info(database->env, &info);
-    for (int64_t deadline = clock_steady() + READER_PATIENCE; clock_steady() < deadline;) {
-        uint64_t oldest = UINT64_MAX;
-        mdb_reader_list(database->env, note_reader, &oldest);
-        if (oldest >= info.me_last_txnid)
-            return;
-        usleep(200);
-    }
 }
 
 static int read_state(struct database *database, MDB_txn *txn, struct state_record *state) {
@@ -120,12 +114,9 @@ static int read_state(struct database *database, MDB_txn *txn, struct state_reco
     return error == MDB_NOTFOUND && database_live_bytes(database, txn) == 0 ? 0 : error;
 }
 
-static int open_tables(struct database *database, struct state_record *state) {
+static int open_tables(struct database *database, bool is_new, struct state_record *state) {
     const char *const names[] = {"meta", "entries", "queue", "files"};
     MDB_dbi *tables[] = {&database->meta, &database->entries, &database->queue, &database->files};
-    MDB_envinfo info;
-    mdb_env_info(database->env, &info);
-    bool is_new = info.me_last_txnid == 0;
     MDB_txn *txn;
     int error = mdb_txn_begin(database->env, NULL, is_new ? 0 : MDB_RDONLY, &txn);
     if (error)
@@ -145,20 +136,27 @@ static bool can_map(size_t size) {
     return map != MAP_FAILED && munmap(map, size) == 0;
 }
 
-static int open_environment(struct database *database, const struct database_options *options) {
-    size_t map_size = roundup(MIN(options->cache_size, 2 * DATABASE_SIZE_LIMIT), MIB) +
-                      MAP_HEADROOM +
-                      2 * roundup(folder_disk_use(database->folder, FOLDER_DATABASE), MIB);
+static int open_environment(struct database *database, const char *name) {
+    const struct folder *folder = database->folder;
+    size_t map_size =
+        roundup(MIN(database->cache_size, 2 * DATABASE_SIZE_LIMIT), MIB) + MAP_HEADROOM +
+        2 * roundup(folder_disk_use(folder, name) + folder_disk_use(folder, FOLDER_OLD_DATABASE),
+                    MIB);
+    char path[PATH_MAX];
+    if ((size_t)snprintf(path, sizeof path, "%s/%s", folder->path, name) >= sizeof path)
+        return ENAMETOOLONG;
+    if (!can_map(map_size))
+        return DATABASE_NO_ADDRESS_SPACE;
     int error = mdb_env_create(&database->env);
     if (error)
         return error;
     mdb_env_set_maxdbs(database->env, 4);
-    mdb_env_set_maxreaders(database->env, options->readers);
     mdb_env_set_mapsize(database->env, map_size);
     /* Neighbouring pages have nothing to do with each other, so reading ahead wastes memory. */
-    error = mdb_env_open(database->env, database->folder->path, MDB_NOTLS | MDB_NORDAHEAD, 0600);
+    error = mdb_env_open(database->env, path, MDB_NOSUBDIR | MDB_NOLOCK | MDB_NOTLS | MDB_NORDAHEAD,
+                         0600);
     /* LMDB enlarges the map to what the file claims to hold. */
-    return error == ENOMEM && can_map(map_size) ? MDB_INVALID : error;
+    return error == ENOMEM && can_map(MAP_HEADROOM) ? MDB_INVALID : error;
 }
 
 static int check_length(struct database *database) {
@@ -169,99 +167,144 @@ static int check_length(struct database *database) {
         return errno;
     database->page_size = environment.ms_psize;
     database->file_size = (uint64_t)file.st_size;
-    return database->file_size < database_extent(database) ? MDB_PAGE_NOTFOUND : 0;
+    return database->file_size < database_extent(database->env) ? MDB_PAGE_NOTFOUND : 0;
 }
 
-static int try_open(struct database *database, const struct database_options *options,
-                    struct state_record *state) {
+/* An empty file that btrfs will overwrite in place, so that a full disk still allows purges. */
+static int create_draft(const struct folder *folder) {
+    int fd =
+        openat(folder->fd, FOLDER_DATABASE_DRAFT, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int flags;
+    if (fd >= 0 && ioctl(fd, FS_IOC_GETFLAGS, &flags) == 0) {
+        flags |= FS_NOCOW_FL;
+        ioctl(fd, FS_IOC_SETFLAGS, &flags);
+    }
+    return fd;
+}
+
+/* Closes the draft, and unless there is an error already, gives it the database's name. */
+static int finish_draft(const struct folder *folder, int draft, int error) {
+    if (!error && (fsync(draft) < 0 ||
+                   renameat(folder->fd, FOLDER_DATABASE_DRAFT, folder->fd, FOLDER_DATABASE) < 0 ||
+                   fsync(folder->fd) < 0))
+        error = errno;
+    unlinkat(folder->fd, FOLDER_DATABASE_DRAFT, 0);
+    close(draft);
+    return error;
+}
+
+/* A database that a crash or a full disk left half made would pass for a damaged one. */
+static int create(struct database *database, struct state_record *state) {
+    int draft = create_draft(database->folder);
+    if (draft < 0)
+        return errno;
+    int error = open_environment(database, FOLDER_DATABASE_DRAFT);
+    if (!error)
+        error = open_tables(database, true, state);
+    database_close(database);
+    return finish_draft(database->folder, draft, error);
+}
+
+static int try_open(struct database *database, struct state_record *state) {
     *state = (struct state_record){0};
+    int error = folder_has(database->folder, FOLDER_DATABASE) ? 0 : create(database, state);
     corruption_guard_enter();
-    int error = open_environment(database, options);
+    if (!error)
+        error = open_environment(database, FOLDER_DATABASE);
     if (!error)
         error = check_length(database);
     if (!error)
-        error = open_tables(database, state);
-    if (!error)
-        measure(database);
+        error = open_tables(database, false, state);
     corruption_guard_leave();
+    if (error)
+        database_close(database);
     return error;
+}
+
+int database_set_aside(const struct folder *folder, const char *name, const char *reason) {
+    if (renameat(folder->fd, name, folder->fd, FOLDER_SET_ASIDE) < 0)
+        return errno == ENOENT ? 0 : errno;
+    log_warning("the cache's database was damaged (%s), so it is set aside as %s/" FOLDER_SET_ASIDE
+                ", which may be deleted, and the cache starts empty",
+                reason, folder->path);
+    return fsync(folder->fd) < 0 ? errno : 0;
 }
 
 /* The marker goes last, so that a crash in between cannot bring the database back into use. */
 static int set_aside(struct database *database, const char *reason) {
-    const struct folder *folder = database->folder;
-    database_close(database);
-    if (renameat(folder->fd, FOLDER_DATABASE, folder->fd, FOLDER_SET_ASIDE) < 0 && errno != ENOENT)
-        return errno;
-    if (fsync(folder->fd) < 0)
-        return errno;
-    unlinkat(folder->fd, FOLDER_DAMAGE_MARKER, 0);
-    log_warning("the cache's database was damaged (%s), so it is set aside as %s/" FOLDER_SET_ASIDE
-                ", which may be deleted, and the cache starts empty",
-                reason, folder->path);
+    /* Without this one, nothing says what has been purged from the one that is being migrated. */
+    unlinkat(database->folder->fd, FOLDER_OLD_DATABASE, 0);
+    int error = database_set_aside(database->folder, FOLDER_DATABASE, reason);
+    if (error)
+        return error;
+    unlinkat(database->folder->fd, FOLDER_DAMAGE_MARKER, 0);
+    database->was_set_aside = true;
+    database->broken = database->has_damage_marker = false;
     return 0;
 }
 
-bool database_open(struct database *database, const struct folder *folder,
-                   const struct database_options *options, struct state_record *state) {
-    *database = (struct database){.folder = folder};
-    unlinkat(folder->fd, FOLDER_DATABASE_COPY, 0);
+int database_open(struct database *database, struct state_record *state) {
+    const struct folder *folder = database->folder;
+    database->was_set_aside = database->must_reopen = false;
+    unlinkat(folder->fd, FOLDER_DATABASE_DRAFT, 0);
     int error = 0;
-    if (faccessat(folder->fd, FOLDER_DAMAGE_MARKER, F_OK, 0) == 0)
-        error = set_aside(database, "as the last run found");
+    if (database->broken || folder_has(folder, FOLDER_DAMAGE_MARKER))
+        error = set_aside(database, "as was found in use");
     if (!error)
-        error = try_open(database, options, state);
+        error = try_open(database, state);
     if (database_error_is_damage(error)) {
         error = set_aside(database, error == MDB_PAGE_NOTFOUND ? "truncated" : mdb_strerror(error));
         if (!error)
-            error = try_open(database, options, state);
+            error = try_open(database, state);
     }
-    if (!error && fsync(folder->fd) < 0)
-        error = errno;
-    if (error)
-        log_error("cannot open the cache in %s: %s", folder->path, mdb_strerror(error));
-    return !error;
+    return error;
+}
+
+int database_attach(struct database *database) {
+    corruption_guard_enter();
+    int error = read_slots_open(&database->readers, database->env, database->entries);
+    corruption_guard_leave();
+    return error;
 }
 
 void database_close(struct database *database) {
-    if (database->env)
-        mdb_env_close(database->env);
+    if (!database->env)
+        return;
+    read_slots_close(&database->readers);
+    mdb_env_close(database->env);
     database->env = NULL;
 }
 
 int database_compact(struct database *database) {
-    int folder = database->folder->fd;
-    int copy = openat(folder, FOLDER_DATABASE_COPY, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int draft = create_draft(database->folder);
+    if (draft < 0)
+        return errno;
     corruption_guard_enter();
-    int error = copy < 0 ? errno : mdb_env_copyfd2(database->env, copy, MDB_CP_COMPACT);
+    int error = mdb_env_copyfd2(database->env, draft, MDB_CP_COMPACT);
     corruption_guard_leave();
-    database_close(database);
-    if (!error &&
-        (fsync(copy) < 0 || renameat(folder, FOLDER_DATABASE_COPY, folder, FOLDER_DATABASE) < 0))
-        error = errno;
-    if (copy >= 0)
-        close(copy);
+    bool is_copied = !error;
+    error = finish_draft(database->folder, draft, error);
+    if (is_copied)
+        database_close(database);
     return error;
 }
 
-int database_read(struct database *database, MDB_dbi table,
+int database_read(struct database *database, const MDB_dbi *table,
                   int (*read)(void *context, MDB_cursor *cursor), void *context) {
-    if (database->broken)
-        return MDB_CORRUPTED;
-    MDB_txn *txn;
+    struct read_slot *slot = read_slot_acquire(&database->readers);
+    if (!slot)
+        return EBUSY;
+    MDB_txn *txn = read_slot_enter(&database->readers, slot);
     MDB_cursor *cursor;
     corruption_guard_enter();
-    int error = mdb_txn_begin(database->env, NULL, MDB_RDONLY, &txn);
+    int error = txn && !database->broken ? mdb_cursor_open(txn, *table, &cursor) : ENODEV;
     if (!error) {
-        error = mdb_cursor_open(txn, table, &cursor);
-        if (!error) {
-            error = read(context, cursor);
-            mdb_cursor_close(cursor);
-        }
-        mdb_txn_abort(txn);
+        error = read(context, cursor);
+        mdb_cursor_close(cursor);
     }
     corruption_guard_leave();
     database_note_error(database, error);
+    read_slot_release(slot);
     return error;
 }
 

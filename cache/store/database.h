@@ -4,60 +4,73 @@
 #define CACHE_STORE_DATABASE_H
 
 #include <endian.h>
+#include <errno.h>
 #include <lmdb.h>
 #include <stdatomic.h>
 
 #include "cache/store/folder.h"
+#include "cache/store/read_slots.h"
 #include "cache/store/record.h"
 
 /* The map must fit in the address space, however large cache-size is. */
 #define DATABASE_SIZE_LIMIT (1024 * GIB)
+#define DATABASE_NO_ADDRESS_SPACE EADDRNOTAVAIL /* an error: the map does not fit */
 #define DATABASE_STATE_KEY SPAN("state")
 
+/* It outlasts each opening. All but the atomics, and `page_size` for readers, is the writer's. */
 struct database {
     const struct folder *folder;
-    MDB_env *env;
+    uint64_t cache_size;
+    struct read_slots readers;
+
+    MDB_env *env; /* NULL while it is closed */
     MDB_dbi meta, entries, queue, files;
-    uint64_t page_size;
-    uint64_t file_size;       /* the writer's */
-    _Atomic uint64_t commits; /* in this run; it rises before anybody is told of a commit */
-    /* Its structure is damaged. Nothing is read or written any more, and the next start sets it
+    uint64_t page_size, file_size;
+    bool was_set_aside; /* by the last opening */
+    bool must_reopen;   /* a commit failed half way, and LMDB allows no more */
+    /* Its structure is damaged. Nothing is read or written any more, and the next opening sets it
      * aside; `has_damage_marker` says that the marker for that is on the disk. */
     atomic_bool broken, has_damage_marker;
 };
 
-struct database_options {
-    uint64_t cache_size;
-    unsigned readers;
-};
-
-/* Opens the database, after setting aside one that is damaged, and reads its state, which for a new
- * one is all zero. If it fails it logs why, and database_close must still be called. */
-bool database_open(struct database *database, const struct folder *folder,
-                   const struct database_options *options, struct state_record *state);
+/* Opens the database, after setting aside one that is damaged or broken, and reads its state, which
+ * for a new one is all zero. Readers stay out until database_attach. */
+int database_open(struct database *database, struct state_record *state);
+int database_attach(struct database *database);
+/* Waits for the readers to leave. Harmless on one that is closed. */
 void database_close(struct database *database);
 
-/* Replaces the file by a copy without free pages, and closes the database. It must be unused. */
-int database_compact(struct database *database);
+/* Any thread. */
+static inline bool database_is_attached(const struct database *database) {
+    return database->readers.latest && !database->broken;
+}
 
+/* Whether its file has been deleted. */
+bool database_has_vanished(const struct database *database);
+/* Replaces the file by a copy without free pages. Unless the copying fails, it ends up closed. */
+int database_compact(struct database *database);
+/* Renames a database's file as damaged, with a warning. */
+int database_set_aside(const struct folder *folder, const char *name, const char *reason);
+
+bool database_error_is_damage(int error);
 /* Any thread. If the error means damage, the database is broken from now on. It may block. */
 void database_note_error(struct database *database, int error);
 
 /* Bytes up to the last page that has ever been used. */
-uint64_t database_extent(const struct database *database);
+uint64_t database_extent(MDB_env *env);
 /* Bytes of the pages that hold records. */
 uint64_t database_live_bytes(const struct database *database, MDB_txn *txn);
-/* Makes the file at least `size` long, with disk blocks behind it. For the writer. */
+/* Makes the file at least `size` long, with disk blocks behind it. */
 int database_allocate(struct database *database, uint64_t size);
-/* Commits, or fails and aborts. For the writer. */
+
+/* Begins the one write transaction, once no reader is in its way. */
+int database_begin(struct database *database, MDB_txn **txn);
+/* Commits, or fails and aborts. */
 int database_commit(struct database *database, MDB_txn *txn);
 
-/* Waits, for a moment at most, until no reader sees an earlier commit than the last. Such a reader
- * keeps every page that has been freed since from being used again. */
-void database_await_readers(const struct database *database);
-
-/* Runs `read` with a cursor in a new read transaction, and notes its error. It blocks. */
-int database_read(struct database *database, MDB_dbi table,
+/* Runs `read` with a cursor on one of the database's own tables, and notes its error. Any thread;
+ * it blocks. ENODEV while it is detached. */
+int database_read(struct database *database, const MDB_dbi *table,
                   int (*read)(void *context, MDB_cursor *cursor), void *context);
 
 static inline MDB_val database_value(struct span bytes) {
@@ -84,7 +97,7 @@ static inline struct span database_number_key(uint64_t number, uint64_t *storage
     return (struct span){(const char *)storage, sizeof *storage};
 }
 
-/* 0 or MDB_CORRUPTED. Due before a record that LMDB has just given is deleted. */
+/* 0 or MDB_CORRUPTED. It must be asked before a record that LMDB has just given is deleted. */
 int database_check_deletable(const struct database *database, struct span record);
 
 /* The first queue record at `queue_key` or after it; MDB_NOTFOUND if there is none. */

@@ -1,19 +1,13 @@
-/* Removes the body files that earlier runs began and no entry names. */
+/* Removes the body files and segments that a crash or a lost database left without a record. */
 #ifndef CACHE_STORE_FILE_GC_H
 #define CACHE_STORE_FILE_GC_H
 
 #include "cache/store/database.h"
 #include "core/workers.h"
 
-/* It, and what it points to, must last until the pool has stopped. */
-struct file_gc {
-    struct database *database;
-    uint64_t run;                /* the present one, whose files are left alone */
-    const atomic_bool *stopping; /* it gives up once this is set */
-    struct job job;              /* zero at first */
-};
-
-/* It goes on in the background. If the pool refuses it, the files stay until the next start. */
-void file_gc_start(struct file_gc *gc, struct workers *pool);
+/* It goes on in the background, and leaves alone what was begun from `first_serial` on. It gives up
+ * once *stopping is set. If it cannot start, the files stay until the next time. */
+void file_gc_start(struct database *database, uint64_t first_serial, const atomic_bool *stopping,
+                   struct workers *pool);
 
 #endif

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "core/folders.h"
@@ -17,18 +18,23 @@
 #define FORMAT_FILE "format"
 #define FORMAT_DRAFT "format.new"
 #define FORMAT_PREFIX "Larder cache, format "
-#define FORMAT_VERSION 1
 #define BODIES "bodies"
+#define SEGMENTS "segments"
 #define SHELVES 16
 #define NAME_SIZE 32
 
-static const char *shelf_name(uint64_t serial, char name[NAME_SIZE]) {
+static const char *shelf_name(enum file_kind kind, uint64_t serial, char name[NAME_SIZE]) {
+    if (kind == FILE_SEGMENT)
+        return SEGMENTS;
     snprintf(name, NAME_SIZE, BODIES "/%x", (unsigned)(serial % SHELVES));
     return name;
 }
 
-static const char *body_name(uint64_t serial, char name[NAME_SIZE]) {
-    snprintf(name, NAME_SIZE, BODIES "/%x/%016" PRIx64, (unsigned)(serial % SHELVES), serial);
+static const char *file_name(enum file_kind kind, uint64_t serial, char name[NAME_SIZE]) {
+    if (kind == FILE_SEGMENT)
+        snprintf(name, NAME_SIZE, SEGMENTS "/%016" PRIx64, serial);
+    else
+        snprintf(name, NAME_SIZE, BODIES "/%x/%016" PRIx64, (unsigned)(serial % SHELVES), serial);
     return name;
 }
 
@@ -44,7 +50,7 @@ static bool make_folder(int parent, const char *name) {
     return mkdirat(parent, name, 0700) == 0 || errno == EEXIST;
 }
 
-static bool has(const struct folder *folder, const char *name) {
+bool folder_has(const struct folder *folder, const char *name) {
     return faccessat(folder->fd, name, F_OK, 0) == 0;
 }
 
@@ -82,28 +88,34 @@ static int64_t read_format(const struct folder *folder) {
     return readable ? (int64_t)MIN(version, INT64_MAX) : 0;
 }
 
-static bool write_format(const struct folder *folder) {
+static bool draft_format(const struct folder *folder) {
     int fd = openat(folder->fd, FORMAT_DRAFT, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (fd < 0)
         return false;
-    bool written = dprintf(fd, FORMAT_PREFIX "%d\n", FORMAT_VERSION) > 0 && fsync(fd) == 0;
+    bool written = dprintf(fd, FORMAT_PREFIX "%d\n", FOLDER_FORMAT) > 0 && fsync(fd) == 0;
     close(fd);
-    return written && renameat(folder->fd, FORMAT_DRAFT, folder->fd, FORMAT_FILE) == 0 &&
+    return written;
+}
+
+static bool declare_format(const struct folder *folder) {
+    return renameat(folder->fd, FORMAT_DRAFT, folder->fd, FORMAT_FILE) == 0 &&
            fsync(folder->fd) == 0;
 }
 
-static bool settle_format(const struct folder *folder) {
+static bool settle_format(struct folder *folder) {
     int64_t version = read_format(folder);
-    if (version == FORMAT_VERSION)
+    if (version >= 1 && version <= FOLDER_FORMAT) {
+        folder->format = (int)version;
         return true;
+    }
     if (version < 0 && errno != ENOENT)
         return complain(folder, "read");
-    if (version < 0 && !has(folder, FOLDER_DATABASE))
-        return write_format(folder) || complain(folder, "write to");
-    if (version > FORMAT_VERSION)
+    if (version < 0 && !folder_has(folder, FOLDER_DATABASE))
+        return (draft_format(folder) && declare_format(folder)) || complain(folder, "write to");
+    if (version > FOLDER_FORMAT)
         log_error("the cache in %s has format %" PRId64 ", which is newer than this Larder's %d; "
                   "upgrade Larder, or set another cache-dir",
-                  folder->path, version, FORMAT_VERSION);
+                  folder->path, version, FOLDER_FORMAT);
     else
         log_error("the folder %s holds data of an unknown format; empty it, or set another "
                   "cache-dir",
@@ -112,8 +124,15 @@ static bool settle_format(const struct folder *folder) {
 }
 
 static bool is_own_name(const char *name) {
-    static const char *const names[] = {".",        "..",        "lost+found",    BODIES,
-                                        "lock.mdb", FORMAT_FILE, FOLDER_DATABASE, FOLDER_SET_ASIDE};
+    static const char *const names[] = {".",
+                                        "..",
+                                        "lost+found",
+                                        BODIES,
+                                        SEGMENTS,
+                                        FORMAT_FILE,
+                                        FOLDER_OLD_DATABASE,
+                                        FOLDER_DATABASE,
+                                        FOLDER_SET_ASIDE};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (strcmp(name, names[i]) == 0)
             return true;
@@ -145,14 +164,14 @@ static int sync_folder(const struct folder *folder, const char *name) {
 
 static bool make_shelves(const struct folder *folder) {
     char name[NAME_SIZE];
-    bool made = make_folder(folder->fd, BODIES);
+    bool made = make_folder(folder->fd, SEGMENTS) && make_folder(folder->fd, BODIES);
     for (uint64_t shelf = 0; made && shelf < SHELVES; shelf++)
-        made = make_folder(folder->fd, shelf_name(shelf, name));
-    return made && sync_folder(folder, BODIES) == 0;
+        made = make_folder(folder->fd, shelf_name(FILE_BODY, shelf, name));
+    return made && sync_folder(folder, BODIES) == 0 && fsync(folder->fd) == 0;
 }
 
 bool folder_open(struct folder *folder, const char *path) {
-    *folder = (struct folder){.path = strdup(path), .fd = -1};
+    *folder = (struct folder){.path = strdup(path), .fd = -1, .format = FOLDER_FORMAT};
     if (!folder->path) {
         log_error("cannot open the cache: out of memory");
         return false;
@@ -164,7 +183,9 @@ bool folder_open(struct folder *folder, const char *path) {
         return complain(folder, "open");
     if (!lock(folder) || !settle_format(folder))
         return false;
-    if (faccessat(folder->fd, ".", W_OK, 0) < 0 || !make_shelves(folder))
+    /* On a full disk, what is missing is made when it is first needed. */
+    if (faccessat(folder->fd, ".", W_OK, 0) < 0 ||
+        (!make_shelves(folder) && errno != ENOSPC && errno != EDQUOT))
         return complain(folder, "write to");
     make_private(folder);
     return true;
@@ -176,37 +197,86 @@ void folder_close(struct folder *folder) {
     free(folder->path);
 }
 
+static bool is_same_file(int a, int b) {
+    struct stat first, second;
+    return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+int folder_restore(struct folder *folder) {
+    int fd =
+        folders_make(folder->path) ? open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (fd < 0)
+        return errno;
+    bool is_held = is_same_file(fd, folder->fd) ||
+                   (flock(fd, LOCK_EX | LOCK_NB) == 0 && dup3(fd, folder->fd, O_CLOEXEC) >= 0);
+    int error = is_held ? 0 : errno;
+    close(fd);
+    if (error || folder_declares_format(folder))
+        return error;
+    folder->format = FOLDER_FORMAT;
+    return draft_format(folder) && declare_format(folder) && make_shelves(folder) ? 0 : errno;
+}
+
+/* Nothing is renamed until the disk has taken the draft. */
+int folder_upgrade(struct folder *folder) {
+    if (folder->format == FOLDER_FORMAT)
+        return 0;
+    if (!draft_format(folder) ||
+        (renameat(folder->fd, FOLDER_DATABASE, folder->fd, FOLDER_OLD_DATABASE) < 0 &&
+         errno != ENOENT) ||
+        fsync(folder->fd) < 0 || !declare_format(folder))
+        return errno;
+    folder->format = FOLDER_FORMAT;
+    return 0;
+}
+
+bool folder_declares_format(const struct folder *folder) {
+    return folder_has(folder, FORMAT_FILE);
+}
+
 uint64_t folder_disk_use(const struct folder *folder, const char *name) {
     struct stat status;
     return fstatat(folder->fd, name, &status, 0) == 0 ? (uint64_t)status.st_blocks * 512 : 0;
 }
 
-int folder_open_body(const struct folder *folder, uint64_t serial, int flags) {
-    char name[NAME_SIZE];
-    return openat(folder->fd, body_name(serial, name), flags | O_CLOEXEC, 0600);
+uint64_t folder_disk_size(const struct folder *folder) {
+    struct statvfs disk;
+    return fstatvfs(folder->fd, &disk) == 0 && disk.f_blocks ? disk.f_blocks * disk.f_frsize
+                                                             : UINT64_MAX;
 }
 
-int folder_sync_body_name(const struct folder *folder, uint64_t serial) {
+int folder_open_file(const struct folder *folder, enum file_kind kind, uint64_t serial, int flags) {
     char name[NAME_SIZE];
-    return sync_folder(folder, shelf_name(serial, name));
+    int fd = openat(folder->fd, file_name(kind, serial, name), flags | O_CLOEXEC, 0600);
+    if (fd < 0 && errno == ENOENT && (flags & O_CREAT) && make_shelves(folder))
+        fd = openat(folder->fd, name, flags | O_CLOEXEC, 0600);
+    return fd;
 }
 
-void folder_remove_body(const struct folder *folder, uint64_t serial) {
+int folder_sync_name(const struct folder *folder, enum file_kind kind, uint64_t serial) {
     char name[NAME_SIZE];
-    unlinkat(folder->fd, body_name(serial, name), 0);
+    return sync_folder(folder, shelf_name(kind, serial, name));
 }
 
-void folder_each_body(const struct folder *folder, bool (*visit)(void *context, uint64_t serial),
+void folder_remove_file(const struct folder *folder, enum file_kind kind, uint64_t serial) {
+    char name[NAME_SIZE];
+    unlinkat(folder->fd, file_name(kind, serial, name), 0);
+}
+
+void folder_each_file(const struct folder *folder,
+                      bool (*visit)(void *context, enum file_kind kind, uint64_t serial),
                       void *context) {
     bool wanted = true;
-    for (uint64_t shelf = 0; wanted && shelf < SHELVES; shelf++) {
+    for (uint64_t shelf = 0; wanted && shelf <= SHELVES; shelf++) {
+        enum file_kind kind = shelf < SHELVES ? FILE_BODY : FILE_SEGMENT;
         char name[NAME_SIZE];
-        DIR *listing = open_listing(folder, shelf_name(shelf, name));
+        DIR *listing = open_listing(folder, shelf_name(kind, shelf, name));
         if (!listing)
             continue;
         for (const struct dirent *item; wanted && (item = readdir(listing));)
             if (strlen(item->d_name) == 16 && strspn(item->d_name, "0123456789abcdef") == 16)
-                wanted = visit(context, strtoull(item->d_name, NULL, 16));
+                wanted = visit(context, kind, strtoull(item->d_name, NULL, 16));
         closedir(listing);
     }
 }

@@ -82,8 +82,8 @@ static struct index_table *new_table(size_t names) {
     return table;
 }
 
-bool index_init(struct index *index, size_t hazards, size_t expected) {
-    index->table = new_table(expected);
+bool index_init(struct index *index, size_t hazards) {
+    index->table = new_table(0);
     index->hazards = aligned_alloc(alignof(struct index_hazard), hazards * sizeof *index->hazards);
     if (!index->table || !index->hazards)
         return false;
@@ -191,6 +191,15 @@ bool index_reserve(struct index *index, size_t count) {
     bool crowded = table->occupied + count > table->capacity / 10 * 7;
     bool wasteful = index->complete && table->capacity > MAX(5 * names, SMALLEST_CAPACITY);
     return !(crowded || wasteful) || rebuild(index, names) || !crowded;
+}
+
+void index_reset(struct index *index, size_t expected) {
+    struct index_table *table = index->table;
+    index->complete = false;
+    for (size_t at = 0; at < table->capacity; at++)
+        write_slot(table, at, EMPTY);
+    table->names = table->occupied = 0;
+    index_reserve(index, expected);
 }
 
 void index_add(struct index *index, uint64_t name, int64_t last_use) {

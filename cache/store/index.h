@@ -26,8 +26,8 @@ struct index {
     atomic_bool complete; /* until it has been loaded, absence proves nothing */
 };
 
-/* False if memory ran out; index_free is then still due. */
-bool index_init(struct index *index, size_t hazards, size_t expected);
+/* False if memory ran out; index_free must still be called. */
+bool index_init(struct index *index, size_t hazards);
 void index_free(struct index *index);
 
 /* NULL if all are taken. */
@@ -51,6 +51,8 @@ void index_touch(struct index *index, struct index_hazard *hazard, uint64_t url_
 
 /* The rest is for the writer. A name may be added more than once, and is then there as often. */
 
+/* Empties it, to be loaded with about so many names. */
+void index_reset(struct index *index, size_t expected);
 /* Makes room for `count` additions, which then cannot fail. False if memory ran out. */
 bool index_reserve(struct index *index, size_t count);
 void index_add(struct index *index, uint64_t name, int64_t last_use);

@@ -4,7 +4,7 @@
 
 #include "core/span.h"
 
-/* Leaves room in LMDB's 511 bytes for the variant and the kind of record. */
+/* Leaves room in LMDB's 511 bytes for the variant. */
 #define STORE_KEY_LIMIT 480
 /* How much of a longer URL its key keeps. */
 #define STORE_KEY_CUT 416

@@ -8,6 +8,11 @@
 #include "core/thread.h"
 
 #define EVICTION_WAIT (5 * SECOND)
+#define SMALLEST_SEGMENT_LIMIT (8 * KIB)
+#define LARGEST_SEGMENT_LIMIT (64 * MIB)
+/* What a commit replaces stays on the disk until it is done, so a small cache takes small ones. */
+#define SMALLEST_BUDGET (32 * KIB)
+#define LARGEST_BUDGET (16 * MIB)
 #define PAUSE SECOND
 /* Failures closer together than this are one spell of trouble, and get one warning. */
 #define QUIET_SPELL (10 * MINUTE)
@@ -17,24 +22,18 @@ static uint64_t less(uint64_t amount, uint64_t part) {
 }
 
 static uint64_t used(const struct quota *quota) {
-    return quota->fixed + quota->map + quota->files + quota->spooled;
+    return quota->fixed + quota->map + quota->bodies + quota->spooled;
 }
 
-void quota_init(struct quota *quota, void (*call_writer)(struct quota *quota, bool urgent)) {
-    *quota = (struct quota){.call_writer = call_writer};
+void quota_init(struct quota *quota, uint64_t size, struct inbox *inbox) {
+    *quota = (struct quota){
+        .size = size,
+        .ceiling = MIN(less(size, FOLDER_OVERHEAD) / 10 * 7, DATABASE_SIZE_LIMIT),
+        .segment_limit = MIN(MAX(size / 256, SMALLEST_SEGMENT_LIMIT), LARGEST_SEGMENT_LIMIT),
+        .batch_budget = MIN(MAX(size / 64, SMALLEST_BUDGET), LARGEST_BUDGET),
+        .inbox = inbox};
     pthread_mutex_init(&quota->lock, NULL);
     pthread_cond_init(&quota->freed, NULL);
-}
-
-void quota_set_size(struct quota *quota, uint64_t size, uint64_t fixed) {
-    quota->size = size;
-    quota->fixed = fixed;
-    quota->ceiling = MIN(less(size, fixed) / 2, DATABASE_SIZE_LIMIT);
-    quota->compacting = false;
-}
-
-void quota_expect_compaction(struct quota *quota) {
-    quota->compacting = true;
 }
 
 void quota_free(struct quota *quota) {
@@ -47,46 +46,92 @@ static uint64_t hard_limit(const struct quota *quota) {
     return quota->size + quota->size / 32;
 }
 
+static void withdraw_promise(struct quota *quota, const struct room *room) {
+    quota->promised -= room->promised;
+    quota->promised_to_small -= room->is_small ? room->promised : 0;
+}
+
+/* Large bodies may have whatever is free. Beyond that they share half of the cache, unless one is
+ * alone. Small ones have an eighth of their own, so that two long downloads cannot keep them out.
+ */
+static bool may_promise(const struct quota *quota, struct room *wanted) {
+    uint64_t bytes = wanted->promised, to_large = quota->promised - quota->promised_to_small;
+    uint64_t unevictable = quota->fixed + quota->map + quota->promised + bytes;
+    wanted->is_small =
+        bytes <= quota->size / 64 && quota->promised_to_small + bytes <= quota->size / 8;
+    return unevictable <= hard_limit(quota) &&
+           (wanted->is_small || !to_large || to_large + bytes <= quota->size / 2 ||
+            unevictable + quota->bodies <= quota->size);
+}
+
+bool quota_promise(struct quota *quota, struct room *room, uint64_t bytes) {
+    if (bytes <= room->promised)
+        return true;
+    struct room wanted = {.promised = bytes, .taken = room->taken};
+    pthread_mutex_lock(&quota->lock);
+    withdraw_promise(quota, room);
+    bool is_granted = may_promise(quota, &wanted);
+    if (is_granted)
+        *room = wanted;
+    quota->promised += room->promised;
+    quota->promised_to_small += room->is_small ? room->promised : 0;
+    pthread_mutex_unlock(&quota->lock);
+    return is_granted;
+}
+
 static bool await_eviction(struct quota *quota) {
     int64_t deadline = clock_steady() + EVICTION_WAIT;
     pthread_mutex_lock(&quota->lock);
     bool in_time = true;
-    while (in_time && used(quota) > hard_limit(quota) && quota->files)
+    while (in_time && used(quota) > hard_limit(quota) && quota->bodies)
         in_time = thread_wait_until(&quota->freed, &quota->lock, deadline);
     bool fits = used(quota) <= hard_limit(quota);
     pthread_mutex_unlock(&quota->lock);
     return fits;
 }
 
-bool quota_reserve(struct quota *quota, uint64_t bytes) {
+bool quota_take(struct quota *quota, struct room *room, uint64_t bytes) {
+    if (bytes <= room->taken)
+        return true;
     pthread_mutex_lock(&quota->lock);
-    bool possible = used(quota) - quota->files + bytes <= hard_limit(quota);
-    if (possible)
-        quota->spooled += bytes;
+    quota->spooled += bytes - room->taken;
+    room->taken = bytes;
     uint64_t total = used(quota);
     pthread_mutex_unlock(&quota->lock);
-    if (!possible || total <= quota->size)
-        return possible;
-    bool must_wait = total > hard_limit(quota);
-    quota->call_writer(quota, must_wait);
-    if (!must_wait || await_eviction(quota))
+    if (total <= quota->size)
         return true;
-    quota_release(quota, bytes);
-    return false;
+    bool must_wait = total > hard_limit(quota);
+    inbox_ask_for_room(quota->inbox, must_wait);
+    return !must_wait || await_eviction(quota);
 }
 
-void quota_release(struct quota *quota, uint64_t bytes) {
+void quota_release(struct quota *quota, struct room *room) {
     pthread_mutex_lock(&quota->lock);
-    quota->spooled -= bytes;
+    withdraw_promise(quota, room);
+    quota->spooled -= room->taken;
+    *room = (struct room){0};
     pthread_cond_broadcast(&quota->freed);
     pthread_mutex_unlock(&quota->lock);
 }
 
-void quota_publish(struct quota *quota, uint64_t map, uint64_t files, uint64_t adopted) {
+void quota_adopt(struct quota *quota, struct room *room) {
+    pthread_mutex_lock(&quota->lock);
+    quota->bodies += room->taken;
+    pthread_mutex_unlock(&quota->lock);
+    quota_release(quota, room);
+}
+
+void quota_set_fixed(struct quota *quota, uint64_t fixed, bool is_shrinking) {
+    pthread_mutex_lock(&quota->lock);
+    quota->fixed = fixed;
+    quota->is_shrinking = is_shrinking;
+    pthread_mutex_unlock(&quota->lock);
+}
+
+void quota_publish(struct quota *quota, uint64_t map, uint64_t bodies) {
     pthread_mutex_lock(&quota->lock);
     quota->map = map;
-    quota->files = files;
-    quota->spooled -= adopted;
+    quota->bodies = bodies;
     pthread_cond_broadcast(&quota->freed);
     pthread_mutex_unlock(&quota->lock);
 }
@@ -99,24 +144,22 @@ uint64_t quota_used(struct quota *quota) {
 }
 
 /* The database's file is larger than its live pages by those that commits have just replaced, and
- * by gaps too short for a body. It never shrinks, so the nearer it gets to its ceiling, the more of
- * it is kept free. */
+ * by gaps too short for a long head. The nearer it gets to its ceiling, the more is kept free. */
 static uint64_t map_allowance(uint64_t ceiling, uint64_t map) {
     uint64_t eighth = ceiling / 8;
     uint64_t allowance = less(6 * eighth, 2 * less(map, 7 * eighth));
     return MAX(allowance, 2 * eighth);
 }
 
-void quota_allowances(struct quota *quota, uint64_t allowances[TIERS]) {
+struct allowance quota_allowance(struct quota *quota) {
     pthread_mutex_lock(&quota->lock);
     uint64_t shared = less(quota->size, quota->fixed + quota->spooled);
-    uint64_t map = quota->compacting ? quota->ceiling / 8 * 7 : quota->map;
-    allowances[TIER_MAP] = MIN(map_allowance(quota->ceiling, map), shared);
-    allowances[TIER_FILES] = less(shared, map);
+    uint64_t map = quota->is_shrinking ? 0 : quota->map;
     pthread_mutex_unlock(&quota->lock);
+    return (struct allowance){MIN(map_allowance(quota->ceiling, map), shared), less(shared, map)};
 }
 
-void quota_note_failure(struct quota *quota, enum tier tier, int error) {
+void quota_note_failure(struct quota *quota, int error) {
     quota->failures++;
     if (error == ENOMEM || error == EMFILE || error == ENFILE || error == EEXIST)
         return;
@@ -132,11 +175,10 @@ void quota_note_failure(struct quota *quota, enum tier tier, int error) {
     quota->last_failure = now;
     quota->paused_until = now + PAUSE;
     /* LMDB reports a short write as EIO. */
-    quota->refused[tier] |=
-        error == ENOSPC || error == EDQUOT || (tier == TIER_MAP && error == EIO);
+    quota->is_refused |= error == ENOSPC || error == EDQUOT || error == EIO;
     pthread_mutex_unlock(&quota->lock);
     if (is_news)
-        quota->call_writer(quota, false);
+        inbox_ask_for_room(quota->inbox, false);
 }
 
 void quota_note_success(struct quota *quota) {
@@ -157,10 +199,10 @@ bool quota_is_accepting(const struct quota *quota) {
     return !until || clock_steady() >= until;
 }
 
-bool quota_take_refusal(struct quota *quota, enum tier tier) {
+bool quota_take_refusal(struct quota *quota) {
     pthread_mutex_lock(&quota->lock);
-    bool refused = quota->refused[tier];
-    quota->refused[tier] = false;
+    bool refused = quota->is_refused;
+    quota->is_refused = false;
     pthread_mutex_unlock(&quota->lock);
     return refused;
 }

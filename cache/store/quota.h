@@ -2,26 +2,26 @@
 #ifndef CACHE_STORE_QUOTA_H
 #define CACHE_STORE_QUOTA_H
 
-#include <pthread.h>
 #include <stdatomic.h>
 
-#include "cache/store/record.h"
-
-/* Files are charged in whole blocks of the file system, taken to be this large. */
-#define QUOTA_BLOCK (4 * KIB)
+#include "cache/store/inbox.h"
 
 struct quota {
-    uint64_t size;    /* cache-size */
-    uint64_t fixed;   /* the folders, and a database that was set aside */
-    uint64_t ceiling; /* for the database's file */
-    bool compacting;
-    /* Asks for eviction. `urgent` means that a spool is waiting for it. Called without the lock. */
-    void (*call_writer)(struct quota *quota, bool urgent);
+    /* These never change. */
+    uint64_t size;          /* cache-size */
+    uint64_t ceiling;       /* for the database's file */
+    uint64_t segment_limit; /* a segment is longer only if its one body is */
+    uint64_t batch_budget;  /* about the most that one commit writes */
+    struct inbox *inbox;    /* is asked for eviction */
 
     pthread_mutex_t lock; /* guards the rest; only the log is locked under it */
     pthread_cond_t freed;
-    uint64_t map, files, spooled; /* the database's file, the files it names, and the others */
-    bool refused[TIERS];          /* the disk was full, and the writer has yet to hear of it */
+    uint64_t fixed;       /* the folders, and any other database than the one in use */
+    uint64_t map, bodies; /* the database's file, and the files that it names */
+    uint64_t spooled;     /* the files that it does not name yet */
+    uint64_t promised, promised_to_small; /* what those may grow to */
+    bool is_shrinking; /* the database's file is about to be replaced by one that fits */
+    bool is_refused;   /* the disk was full, and the writer has yet to hear of it */
     int64_t last_failure;
     bool warned;
 
@@ -29,28 +29,46 @@ struct quota {
     _Atomic uint64_t failures;
 };
 
-void quota_init(struct quota *quota, void (*call_writer)(struct quota *quota, bool urgent));
-/* Before any other thread uses it. */
-void quota_set_size(struct quota *quota, uint64_t size, uint64_t fixed);
-/* Until the next quota_set_size, the allowances are for a database's file of the right size. */
-void quota_expect_compaction(struct quota *quota);
+void quota_init(struct quota *quota, uint64_t size, struct inbox *inbox);
 void quota_free(struct quota *quota);
 
-/* For a spool. It may wait a few seconds for eviction. False if there is no room to be had. */
-bool quota_reserve(struct quota *quota, uint64_t bytes);
-void quota_release(struct quota *quota, uint64_t bytes);
+/* The room of one body that is arriving. A zeroed one has none. */
+struct room {
+    uint64_t promised;
+    uint64_t taken; /* by what has been written */
+    bool is_small;
+};
 
-/* What the writer has committed. `adopted` bytes of spools have become named files. */
-void quota_publish(struct quota *quota, uint64_t map, uint64_t files, uint64_t adopted);
+/* Raises the promise to `bytes`, unless other bodies have too much already. It evicts nothing, and
+ * does not block. */
+bool quota_promise(struct quota *quota, struct room *room, uint64_t bytes);
+/* Raises what is taken to `bytes`, which have been promised. It may wait a few seconds for
+ * eviction, and is false if that did not come. */
+bool quota_take(struct quota *quota, struct room *room, uint64_t bytes);
+/* The file has gone. */
+void quota_release(struct quota *quota, struct room *room);
+/* The database now names the file. */
+void quota_adopt(struct quota *quota, struct room *room);
+
+/* The rest, down to the failures, is for the writer. */
+
+void quota_set_fixed(struct quota *quota, uint64_t fixed, bool is_shrinking);
+/* What it has committed. */
+void quota_publish(struct quota *quota, uint64_t map, uint64_t bodies);
+
+struct allowance {
+    uint64_t map;    /* for the database's live pages */
+    uint64_t bodies; /* for segments and body files */
+};
+
+struct allowance quota_allowance(struct quota *quota);
 uint64_t quota_used(struct quota *quota);
-/* What each tier may hold now: live pages in the map, and named files. */
-void quota_allowances(struct quota *quota, uint64_t allowances[TIERS]);
 
 /* Counts a failed write. If the disk is to blame, storing pauses, with one warning. */
-void quota_note_failure(struct quota *quota, enum tier tier, int error);
+void quota_note_failure(struct quota *quota, int error);
 void quota_note_success(struct quota *quota);
 bool quota_is_accepting(const struct quota *quota);
-/* Whether a write to this tier has found the disk full since the last call. */
-bool quota_take_refusal(struct quota *quota, enum tier tier);
+/* Whether a write has found the disk full since the last call. */
+bool quota_take_refusal(struct quota *quota);
 
 #endif

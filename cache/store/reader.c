@@ -1,43 +1,29 @@
 #include "cache/store/reader.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "cache/store/corruption_guard.h"
 #include "cache/store/residency.h"
 #include "core/clock.h"
 
 struct store_reader {
-    struct database *database;
+    struct body_access access;
     struct index *index;
-    struct repair *repair;
-    struct workers *pool;
-    _Atomic uint64_t *cold_reads;
     struct reactor *reactor;
     struct index_hazard *hazard;
     struct residency residency;
 
-    MDB_txn *txn; /* lookups share it until the next commit, or the end of the reactor's pass */
-    MDB_cursor *entries;
-    bool has_snapshot;
-    uint64_t commits_seen;
+    struct read_slot
+        *slot; /* it is entered at a lookup, and left at the end of the reactor's pass */
     struct task after_pass;
     struct store_borrower *borrower; /* of what the last lookup found, or NULL */
 
     struct body_reader *bodies;
+    struct small_body_reader *small_bodies;
 };
-
-static bool open_cursor(struct store_reader *reader) {
-    const struct database *database = reader->database;
-    corruption_guard_enter();
-    int error = mdb_txn_begin(database->env, NULL, MDB_RDONLY, &reader->txn);
-    if (!error) {
-        error = mdb_cursor_open(reader->txn, database->entries, &reader->entries);
-        mdb_txn_reset(reader->txn);
-    }
-    corruption_guard_leave();
-    return !error;
-}
 
 static void recall_loan(struct store_reader *reader) {
     struct store_borrower *borrower = reader->borrower;
@@ -47,53 +33,34 @@ static void recall_loan(struct store_reader *reader) {
     borrower->copy_out(borrower);
 }
 
-/* Nothing may be on loan. */
-static void end_snapshot(struct store_reader *reader) {
-    if (!reader->has_snapshot)
-        return;
-    reader->has_snapshot = false;
-    mdb_txn_reset(reader->txn);
-}
-
-/* An open transaction keeps the writer from using freed pages again. */
 static void after_pass(struct task *task) {
     struct store_reader *reader = OWNER_OF(task, struct store_reader, after_pass);
     recall_loan(reader);
-    end_snapshot(reader);
+    read_slot_leave(reader->slot);
 }
 
-static bool take_snapshot(struct store_reader *reader) {
-    uint64_t commits = reader->database->commits;
-    if (reader->has_snapshot && reader->commits_seen == commits)
-        return true;
-    end_snapshot(reader);
+/* False if the database is detached. */
+static bool enter_slot(struct store_reader *reader) {
+    struct database *database = reader->access.database;
+    recall_loan(reader);
     reactor_defer(reader->reactor, &reader->after_pass);
-    reader->commits_seen = commits;
-    reader->has_snapshot = mdb_txn_renew(reader->txn) == 0;
-    if (reader->has_snapshot && mdb_cursor_renew(reader->txn, reader->entries) != 0)
-        end_snapshot(reader);
-    return reader->has_snapshot;
+    return read_slot_enter(&database->readers, reader->slot) && !database->broken;
 }
 
-struct store_reader *reader_new(const struct reader_options *options, struct reactor *reactor) {
+struct store_reader *reader_new(const struct body_access *access, struct index *index,
+                                struct reactor *reactor) {
     struct store_reader *reader = calloc(1, sizeof *reader);
     if (!reader)
         return NULL;
-    reader->database = options->database;
-    reader->index = options->index;
-    reader->repair = options->repair;
-    reader->pool = options->pool;
-    reader->cold_reads = options->cold_reads;
+    reader->access = *access;
+    reader->index = index;
     reader->reactor = reactor;
     reader->after_pass.run = after_pass;
-    reader->hazard = index_hazard_acquire(reader->index);
-    struct body_reader_options bodies = {.folder = options->database->folder,
-                                         .pool = options->pool,
-                                         .repair = options->repair,
-                                         .cold_reads = options->cold_reads,
-                                         .reactors = options->reactors};
-    reader->bodies = body_reader_new(&bodies, reactor);
-    if (reader->bodies && reader->hazard && open_cursor(reader))
+    reader->hazard = index_hazard_acquire(index);
+    reader->slot = read_slot_acquire(&access->database->readers);
+    reader->bodies = body_reader_new(access, reactor);
+    reader->small_bodies = small_body_reader_new(access, reactor);
+    if (reader->hazard && reader->slot && reader->bodies && reader->small_bodies)
         return reader;
     store_reader_free(reader);
     return NULL;
@@ -105,10 +72,9 @@ void store_reader_free(struct store_reader *reader) {
     recall_loan(reader);
     task_cancel(&reader->after_pass);
     body_reader_free(reader->bodies);
-    if (reader->entries)
-        mdb_cursor_close(reader->entries);
-    if (reader->txn)
-        mdb_txn_abort(reader->txn);
+    small_body_reader_free(reader->small_bodies);
+    if (reader->slot)
+        read_slot_release(reader->slot);
     if (reader->hazard)
         index_hazard_release(reader->hazard);
     free(reader);
@@ -118,10 +84,15 @@ struct body_reader *store_body_reader(struct store_reader *reader) {
     return reader->bodies;
 }
 
+struct small_body_reader *store_small_body_reader(struct store_reader *reader) {
+    return reader->small_bodies;
+}
+
 /* A lookup in the map. The key and the record are those under the cursor. */
 struct search {
     struct store_reader *reader;
     const struct store_query *query;
+    MDB_cursor *entries;
     struct span key, record;
     struct head_record head;
 };
@@ -133,9 +104,9 @@ static void prefetch_lines(struct span record) {
 }
 
 static bool move(struct search *search, MDB_cursor_op how) {
-    int error = database_move(search->reader->entries, how, &search->key, &search->record);
+    int error = database_move(search->entries, how, &search->key, &search->record);
     if (error)
-        database_note_error(search->reader->database, error);
+        database_note_error(search->reader->access.database, error);
     else
         prefetch_lines(search->record);
     return !error;
@@ -145,7 +116,7 @@ static bool read_head(struct search *search) {
     struct span url = search->query->key->url;
     if (head_record_decode(search->key, search->record, &search->head))
         return span_equal(search->head.entry.url, url);
-    repair_remove_entry(search->reader->repair, url, NULL, 0);
+    repair_remove_entry(search->reader->access.repair, url, NULL, 0);
     return false;
 }
 
@@ -174,54 +145,43 @@ static enum store_answer find_head(struct search *search) {
     return read_head(search) ? STORE_FOUND : STORE_ABSENT;
 }
 
-static bool find_body(struct search *search, struct span *body) {
-    const struct entry *entry = &search->head.entry;
-    *body = SPAN("");
-    if (!entry->length)
-        return true;
-    if (entry_body_is_file(entry)) {
-        if (!repair_is_bad_file(search->reader->repair, entry->body_serial))
-            return true;
-    } else if (move(search, MDB_NEXT) && body_record_is_sound(entry, search->record)) {
-        *body = search->record;
-        return true;
-    }
-    repair_remove_entry(search->reader->repair, entry->url, &entry->variant, entry->serial);
-    return false;
+static bool has_bad_body(struct store_reader *reader, const struct entry *entry) {
+    if (!repair_is_bad_body(reader->access.repair, entry->body_serial))
+        return false;
+    repair_remove_entry(reader->access.repair, entry->url, &entry->variant, entry->serial);
+    return true;
 }
 
 static inline enum store_answer read_map(struct store_reader *reader,
-                                         const struct store_query *query, struct entry *entry,
-                                         struct span *small_body) {
+                                         const struct store_query *query, struct entry *entry) {
     struct search search = {.reader = reader, .query = query};
-    enum store_answer answer = STORE_ABSENT;
     corruption_guard_enter();
-    if (take_snapshot(reader))
-        answer = find_head(&search);
-    if (answer == STORE_FOUND && !find_body(&search, small_body))
-        answer = STORE_ABSENT;
+    search.entries = read_slot_cursor(reader->slot);
+    enum store_answer answer = search.entries ? find_head(&search) : STORE_DETACHED;
     corruption_guard_leave();
-    if (answer == STORE_FOUND)
-        *entry = search.head.entry;
-    return answer;
+    if (answer != STORE_FOUND)
+        return answer;
+    *entry = search.head.entry;
+    return has_bad_body(reader, entry) ? STORE_ABSENT : STORE_FOUND;
 }
 
 enum store_answer store_find(struct store_reader *reader, const struct store_query *query,
-                             struct entry *entry, struct span *small_body) {
-    recall_loan(reader);
+                             struct entry *entry) {
+    if (!enter_slot(reader))
+        return STORE_DETACHED;
     struct index *index = reader->index;
     uint64_t hash = query->key->hash;
     int64_t now = reactor_now(reader->reactor);
     bool complete = index->complete;
     struct index_match match = index_probe(index, reader->hazard, hash, now);
-    if ((complete && !match.present) || reader->database->broken)
+    if (complete && !match.present)
         return STORE_ABSENT;
     enum residency_guess guess =
         query->prefetched ? RESIDENCY_CERTAIN : residency_estimate(&reader->residency, match, now);
     if (guess == RESIDENCY_UNLIKELY)
         return STORE_COLD;
     int64_t began = guess == RESIDENCY_LIKELY ? clock_microseconds(CLOCK_MONOTONIC) : 0;
-    enum store_answer answer = read_map(reader, query, entry, small_body);
+    enum store_answer answer = read_map(reader, query, entry);
     if (began)
         residency_note_lookup(&reader->residency, clock_microseconds(CLOCK_MONOTONIC) - began, now);
     if (answer == STORE_FOUND)
@@ -244,6 +204,10 @@ struct store_prefetch_job {
     struct task *wake;
     uint64_t hash;
     struct record_key first_key;
+    struct body_extent {
+        uint64_t segment, offset, length;
+    } bodies[STORE_VARIANT_LIMIT];
+    size_t body_count;
     bool read_the_disk;
 };
 
@@ -258,26 +222,42 @@ static void touch(struct span record, size_t page_size) {
         (void)bytes[at];
 }
 
-static int touch_records(void *context, MDB_cursor *entries) {
+static int touch_entries(void *context, MDB_cursor *entries) {
     struct store_prefetch_job *job = context;
-    struct span key = record_key_as(&job->first_key, RECORD_HEAD), record;
+    struct span key = record_key_span(&job->first_key), record;
     struct span text = record_key_text(key);
     int error = database_move(entries, MDB_SET_RANGE, &key, &record);
-    for (int left = 2 * STORE_VARIANT_LIMIT; left && !error && record_key_belongs(key, text);
-         left--) {
-        touch(record, job->reader->database->page_size);
+    for (int left = STORE_VARIANT_LIMIT; left && !error && record_key_belongs(key, text); left--) {
+        struct head_record head;
+        const struct entry *entry = &head.entry;
+        touch(record, job->reader->access.database->page_size);
+        if (head_record_decode(key, record, &head) && entry->segment && entry_body_is_small(entry))
+            job->bodies[job->body_count++] =
+                (struct body_extent){entry->segment, entry->segment_offset, entry->length};
         error = database_move(entries, MDB_NEXT, &key, &record);
     }
     return error;
 }
 
+static void touch_body(const struct folder *folder, struct body_extent body) {
+    char bytes[ENTRY_SMALL_BODY_LIMIT];
+    int fd = folder_open_file(folder, FILE_SEGMENT, body.segment, O_RDONLY);
+    if (fd < 0)
+        return;
+    posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
+    (void)!pread(fd, bytes, body.length, (off_t)body.offset);
+    close(fd);
+}
+
 static void run_prefetch(struct job *generic) {
     struct store_prefetch_job *job = OWNER_OF(generic, struct store_prefetch_job, job);
-    struct database *database = job->reader->database;
+    struct database *database = job->reader->access.database;
     long before = residency_disk_reads();
-    database_read(database, database->entries, touch_records, job);
+    database_read(database, &database->entries, touch_entries, job);
+    for (size_t i = 0; i < job->body_count; i++)
+        touch_body(database->folder, job->bodies[i]);
     job->read_the_disk = residency_disk_reads() != before;
-    ++*job->reader->cold_reads;
+    ++*job->reader->access.cold_reads;
 }
 
 static void end_prefetch(struct job *generic) {
@@ -304,7 +284,7 @@ bool store_prefetch(struct store_reader *reader, const struct store_key *key,
         .wake = wake,
         .hash = key->hash};
     record_key_make(&job->first_key, key->text, &(struct variant){0});
-    if (!workers_submit(reader->pool, &job->job)) {
+    if (!workers_submit(reader->access.closer->read_pool, &job->job)) {
         free(job);
         return false;
     }

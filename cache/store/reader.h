@@ -1,32 +1,24 @@
-/* One reactor's way into the store. Nothing here blocks, takes a process-wide lock or writes to
- * LMDB on the way to a warm hit. For that reactor's thread alone. */
+/* One reactor's way into the store. Nothing here blocks or takes a process-wide lock on the way to
+ * a warm hit. For that reactor's thread alone. */
 #ifndef CACHE_STORE_READER_H
 #define CACHE_STORE_READER_H
 
 #include "cache/store/body_reader.h"
-#include "cache/store/database.h"
 #include "cache/store/index.h"
 #include "cache/store/key.h"
+#include "cache/store/small_body_reader.h"
 
 struct store_reader;
 
-/* What these point to must outlast the reader. */
-struct reader_options {
-    struct database *database;
-    struct index *index;
-    struct repair *repair;
-    struct workers *pool;         /* for whatever may wait for the disk */
-    _Atomic uint64_t *cold_reads; /* counts what that pool reads */
-    unsigned reactors;
-};
-
 /* For store_reader_new. NULL if memory ran out. */
-struct store_reader *reader_new(const struct reader_options *options, struct reactor *reactor);
+struct store_reader *reader_new(const struct body_access *access, struct index *index,
+                                struct reactor *reactor);
 /* After store_stop and reactor_drain. Accepts NULL. */
 void store_reader_free(struct store_reader *reader);
 
-/* For the bodies that are files. It stays the reader's. */
+/* For the bodies of what it finds. They stay the reader's. */
 struct body_reader *store_body_reader(struct store_reader *reader);
+struct small_body_reader *store_small_body_reader(struct store_reader *reader);
 
 struct store_query {
     const struct store_key *key;
@@ -42,13 +34,14 @@ enum store_answer {
     STORE_ABSENT,        /* also if it was damaged, and then it is removed */
     STORE_OTHER_VARIANT, /* the URL is stored, but not for this request */
     STORE_COLD,          /* looking might wait for the disk: use store_prefetch */
+    STORE_DETACHED,      /* it cannot be asked now, but may hold the URL once it is back */
 };
 
 /* Sees everything whose change has been reported `done`. With STORE_FOUND, it counts a use, and
- * *entry and *small_body have passed their checksums and point into the map. They are
- * valid until the next store_find, or until control returns to the loop. */
+ * *entry has passed its checksum and points into the map. It is valid until the next store_find, or
+ * until control returns to the loop. */
 enum store_answer store_find(struct store_reader *reader, const struct store_query *query,
-                             struct entry *entry, struct span *small_body);
+                             struct entry *entry);
 
 /* Someone who may need what store_find has found for longer than that. It lives in their memory. */
 struct store_borrower {
@@ -67,8 +60,8 @@ struct store_prefetch {
     struct store_prefetch_job *job; /* NULL unless it is pending */
 };
 
-/* Has a worker read the URL's records into memory, and then schedules `wake`. False if the pool is
- * too busy or memory ran out. */
+/* Has a worker read the URL's entries and small bodies into memory, and then schedules `wake`.
+ * False if the pool is too busy or memory ran out. */
 bool store_prefetch(struct store_reader *reader, const struct store_key *key,
                     struct store_prefetch *prefetch, struct task *wake);
 void store_prefetch_cancel(struct store_prefetch *prefetch);

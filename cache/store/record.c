@@ -1,44 +1,27 @@
 #include "cache/store/record.h"
 
-#include <endian.h>
-#include <xxhash.h>
+#include "cache/store/record_fields.h"
 
-#define CHECKSUM_SIZE 8
-#define KEY_TAIL_SIZE (1 + sizeof(struct variant) + 1)
-#define HEAD_FIXED_SIZE 118
-#define QUEUE_RECORD_FIXED_SIZE 32
+#define KEY_TAIL_SIZE (1 + sizeof(struct variant))
+#define HEAD_FIXED_SIZE 52
+#define ATTRIBUTE_PREFIX_SIZE 4
+#define QUEUE_RECORD_FIXED_SIZE 29
 
-/* Numbers are little-endian. Whoever calls these has checked that there is room. */
-static inline void put(char **cursor, uint64_t number, size_t size) {
-    number = htole64(number);
-    span_place((struct span){(const char *)&number, size}, cursor);
-}
+/* The numbers in a head that are mostly small. Heads are most of what a small object costs. */
+enum varint {
+    VARINT_HEAD_IS_LATER_BY,
+    VARINT_LENGTH,
+    VARINT_OFFSET,
+    VARINT_LIFETIME,
+    VARINT_WHILE_REVALIDATING,
+    VARINT_IF_ERROR,
+    VARINT_FLAGS,
+    VARINT_COUNT
+};
 
-static inline struct span take_bytes(const char **cursor, size_t size) {
-    *cursor += size;
-    return (struct span){*cursor - size, size};
-}
-
-static inline uint64_t take(const char **cursor, size_t size) {
-    uint64_t number = 0;
-    memcpy(&number, take_bytes(cursor, size).data, size);
-    return le64toh(number);
-}
-
-/* A record begins with the checksum of the rest. The seed comes from its key, so that a record
- * under the wrong key is as bad as a wrong record. */
-static void sign(char *record, const char *end, uint64_t seed) {
-    const char *rest = record + CHECKSUM_SIZE;
-    put(&record, XXH3_64bits_withSeed(rest, (size_t)(end - rest), seed), CHECKSUM_SIZE);
-}
-
-static bool is_signed(struct span record, size_t least, size_t most, uint64_t seed) {
-    if (record.length < least || record.length > most)
-        return false;
-    const char *cursor = record.data;
-    uint64_t checksum = take(&cursor, CHECKSUM_SIZE);
-    return checksum == XXH3_64bits_withSeed(cursor, record.length - CHECKSUM_SIZE, seed);
-}
+/* A head ends in those of these that are not empty, in this order, each after its number and its
+ * length. One with a number that is not known cannot be served. */
+enum attribute { ATTRIBUTE_URL, ATTRIBUTE_VARY, ATTRIBUTE_HEAD, ATTRIBUTE_COUNT };
 
 struct span record_key_make(struct record_key *key, struct span text,
                             const struct variant *variant) {
@@ -46,185 +29,258 @@ struct span record_key_make(struct record_key *key, struct span text,
     span_place(text, &cursor);
     *cursor++ = '\0';
     memcpy(cursor, variant->bytes, sizeof variant->bytes);
-    key->length = text.length + KEY_TAIL_SIZE;
-    return record_key_as(key, RECORD_HEAD);
+    key->length = text.length + (variant_equal(variant, &(struct variant){0}) ? 1 : KEY_TAIL_SIZE);
+    return record_key_span(key);
 }
 
-struct span record_key_copy(struct record_key *key, struct span head_key) {
-    memcpy(key->bytes, head_key.data, head_key.length);
-    key->length = head_key.length;
-    return (struct span){key->bytes, key->length};
+struct span record_key_copy(struct record_key *key, struct span bytes) {
+    memcpy(key->bytes, bytes.data, bytes.length);
+    key->length = bytes.length;
+    return record_key_span(key);
 }
 
-struct span record_key_as(struct record_key *key, enum record_kind kind) {
-    key->bytes[key->length - 1] = (char)kind;
-    return (struct span){key->bytes, key->length};
+/* No text has a NUL. */
+static bool has_variant(struct span key) {
+    return key.length > KEY_TAIL_SIZE && key.data[key.length - KEY_TAIL_SIZE] == '\0';
 }
 
-bool record_key_is_head(struct span key) {
-    return key.length > KEY_TAIL_SIZE && key.length <= RECORD_KEY_LIMIT &&
-           key.data[key.length - KEY_TAIL_SIZE] == '\0' && key.data[key.length - 1] == RECORD_HEAD;
+bool record_key_is_sound(struct span key) {
+    return key.length > 1 && key.length <= RECORD_KEY_LIMIT &&
+           (has_variant(key) || key.data[key.length - 1] == '\0');
 }
 
 struct span record_key_text(struct span key) {
-    return span_first(key, key.length - KEY_TAIL_SIZE);
+    return span_first(key, key.length - (has_variant(key) ? KEY_TAIL_SIZE : 1));
 }
 
 struct variant record_key_variant(struct span key) {
-    struct variant variant;
-    memcpy(variant.bytes, key.data + key.length - KEY_TAIL_SIZE + 1, sizeof variant.bytes);
+    struct variant variant = {0};
+    if (has_variant(key))
+        memcpy(variant.bytes, key.data + key.length - sizeof variant.bytes, sizeof variant.bytes);
     return variant;
 }
 
 bool record_key_belongs(struct span key, struct span text) {
-    return key.length == text.length + KEY_TAIL_SIZE && span_starts_with(key, text) &&
-           key.data[text.length] == '\0';
+    return key.length > text.length && span_starts_with(key, text) && key.data[text.length] == '\0';
 }
 
-/* A key that was not cut is the URL already. */
-static struct span url_to_keep(const struct entry *entry) {
-    return entry->url.length >= STORE_KEY_LIMIT ? entry->url : SPAN("");
+static void list_attributes(const struct entry *entry, struct span attributes[ATTRIBUTE_COUNT]) {
+    /* A key that was not cut is the URL already. */
+    attributes[ATTRIBUTE_URL] = entry->url.length >= STORE_KEY_LIMIT ? entry->url : SPAN("");
+    attributes[ATTRIBUTE_VARY] = entry->vary;
+    attributes[ATTRIBUTE_HEAD] = entry->head;
+}
+
+static size_t address_size(const struct address *address) {
+    return address->family == ADDRESS_V4 ? 4 : address->family ? 16 : 0;
+}
+
+#define VARIABLE_SIZE_LIMIT (VARINT_COUNT * VARINT_SIZE_LIMIT + 18)
+
+/* What follows the fixed fields: the varints, and the origin's port and address. */
+static void put_variable_fields(char **cursor, const struct entry *entry) {
+    const uint64_t numbers[VARINT_COUNT] = {
+        [VARINT_HEAD_IS_LATER_BY] = entry->serial - entry->body_serial,
+        [VARINT_LENGTH] = entry->length,
+        [VARINT_OFFSET] = entry->segment_offset,
+        [VARINT_LIFETIME] = (uint64_t)entry->lifetime,
+        [VARINT_WHILE_REVALIDATING] = (uint64_t)entry->stale_while_revalidate,
+        [VARINT_IF_ERROR] = (uint64_t)entry->stale_if_error,
+        [VARINT_FLAGS] = entry->flags};
+    for (size_t i = 0; i < VARINT_COUNT; i++)
+        field_put_varint(cursor, numbers[i]);
+    field_put(cursor, entry->origin.port, 2);
+    span_place((struct span){(const char *)entry->origin.bytes, address_size(&entry->origin)},
+               cursor);
+}
+
+static bool take_variable_fields(const char **cursor, const char *end, struct entry *entry) {
+    uint64_t numbers[VARINT_COUNT];
+    for (size_t i = 0; i < VARINT_COUNT; i++)
+        if (!field_take_varint(cursor, end, &numbers[i]))
+            return false;
+    size_t size = address_size(&entry->origin);
+    if (numbers[VARINT_OFFSET] > UINT32_MAX || numbers[VARINT_FLAGS] > UINT32_MAX ||
+        (size_t)(end - *cursor) < 2 + size)
+        return false;
+    entry->serial = entry->body_serial + numbers[VARINT_HEAD_IS_LATER_BY];
+    entry->length = numbers[VARINT_LENGTH];
+    entry->segment_offset = (uint32_t)numbers[VARINT_OFFSET];
+    entry->lifetime = (int64_t)numbers[VARINT_LIFETIME];
+    entry->stale_while_revalidate = (int64_t)numbers[VARINT_WHILE_REVALIDATING];
+    entry->stale_if_error = (int64_t)numbers[VARINT_IF_ERROR];
+    entry->flags = (uint32_t)numbers[VARINT_FLAGS];
+    entry->origin.port = (uint16_t)field_take(cursor, 2);
+    memcpy(entry->origin.bytes, field_take_bytes(cursor, size).data, size);
+    return true;
 }
 
 size_t head_record_size(const struct entry *entry) {
-    return HEAD_FIXED_SIZE + url_to_keep(entry).length + entry->vary.length + entry->head.length;
+    char variable[VARIABLE_SIZE_LIMIT], *cursor = variable;
+    put_variable_fields(&cursor, entry);
+    struct span attributes[ATTRIBUTE_COUNT];
+    list_attributes(entry, attributes);
+    size_t size = HEAD_FIXED_SIZE + (size_t)(cursor - variable);
+    for (size_t i = 0; i < ATTRIBUTE_COUNT; i++)
+        size += attributes[i].length ? ATTRIBUTE_PREFIX_SIZE + attributes[i].length : 0;
+    return size;
 }
 
 void head_record_encode(const struct head_record *head, struct span key, char *record) {
     const struct entry *entry = &head->entry;
-    const struct span texts[] = {url_to_keep(entry), entry->vary, entry->head};
-    char *cursor = record + CHECKSUM_SIZE;
-    put(&cursor, head->queue_key, 8);
-    put(&cursor, entry->serial, 8);
-    put(&cursor, entry->body_serial, 8);
-    put(&cursor, entry->length, 8);
-    put(&cursor, entry->body_check, 8);
-    put(&cursor, (uint64_t)entry->born, 8);
-    put(&cursor, (uint64_t)entry->lifetime, 8);
-    put(&cursor, (uint64_t)entry->stale_while_revalidate, 8);
-    put(&cursor, (uint64_t)entry->stale_if_error, 8);
-    put(&cursor, entry->flags, 4);
-    put(&cursor, entry->status, 2);
-    put(&cursor, entry->lifetime_source, 1);
-    put(&cursor, entry->origin.family, 1);
-    put(&cursor, entry->origin.port, 2);
-    span_place((struct span){(const char *)entry->origin.bytes, 16}, &cursor);
-    for (size_t i = 0; i < COUNT_OF(texts); i++)
-        put(&cursor, texts[i].length, 4);
-    for (size_t i = 0; i < COUNT_OF(texts); i++)
-        span_place(texts[i], &cursor);
-    sign(record, cursor, XXH3_64bits(key.data, key.length));
+    char *cursor = record + RECORD_CHECKSUM_SIZE;
+    field_put(&cursor, head->queue_key, 8);
+    field_put(&cursor, entry->body_serial, 8);
+    field_put(&cursor, entry->body_check, 8);
+    field_put(&cursor, entry->segment, 8);
+    field_put(&cursor, (uint64_t)entry->born, 8);
+    field_put(&cursor, entry->status, 2);
+    field_put(&cursor, entry->lifetime_source, 1);
+    field_put(&cursor, entry->origin.family, 1);
+    put_variable_fields(&cursor, entry);
+    struct span attributes[ATTRIBUTE_COUNT];
+    list_attributes(entry, attributes);
+    for (size_t i = 0; i < ATTRIBUTE_COUNT; i++) {
+        if (!attributes[i].length)
+            continue;
+        field_put(&cursor, i, 1);
+        field_put(&cursor, attributes[i].length, 3);
+        span_place(attributes[i], &cursor);
+    }
+    record_sign(record, cursor, XXH3_64bits(key.data, key.length));
+}
+
+/* Takes the attribute if it is the next in *rest, and is otherwise empty. */
+static struct span take_attribute(struct span *rest, enum attribute attribute) {
+    const char *cursor = rest->data;
+    if (rest->length <= ATTRIBUTE_PREFIX_SIZE || field_take(&cursor, 1) != attribute)
+        return SPAN("");
+    size_t length = field_take(&cursor, 3);
+    if (!length || length > rest->length - ATTRIBUTE_PREFIX_SIZE)
+        return SPAN("");
+    *rest = span_skip(*rest, ATTRIBUTE_PREFIX_SIZE + length);
+    return (struct span){cursor, length};
 }
 
 bool head_record_decode(struct span key, struct span record, struct head_record *head) {
-    if (!record_key_is_head(key) ||
-        !is_signed(record, HEAD_FIXED_SIZE, RECORD_LIMIT, XXH3_64bits(key.data, key.length)))
+    if (!record_key_is_sound(key) ||
+        !record_is_signed(record, HEAD_FIXED_SIZE, RECORD_LIMIT, XXH3_64bits(key.data, key.length)))
         return false;
     struct entry *entry = &head->entry;
-    const char *cursor = record.data + CHECKSUM_SIZE;
-    head->queue_key = take(&cursor, 8);
-    entry->serial = take(&cursor, 8);
-    entry->body_serial = take(&cursor, 8);
-    entry->length = take(&cursor, 8);
-    entry->body_check = take(&cursor, 8);
-    entry->born = (int64_t)take(&cursor, 8);
-    entry->lifetime = (int64_t)take(&cursor, 8);
-    entry->stale_while_revalidate = (int64_t)take(&cursor, 8);
-    entry->stale_if_error = (int64_t)take(&cursor, 8);
-    entry->flags = (uint32_t)take(&cursor, 4);
-    entry->status = (uint16_t)take(&cursor, 2);
-    entry->lifetime_source = (uint8_t)take(&cursor, 1);
-    entry->origin.family = (uint8_t)take(&cursor, 1);
-    entry->origin.port = (uint16_t)take(&cursor, 2);
-    memcpy(entry->origin.bytes, take_bytes(&cursor, 16).data, 16);
-    uint64_t url_length = take(&cursor, 4);
-    uint64_t vary_length = take(&cursor, 4);
-    uint64_t head_length = take(&cursor, 4);
-    if (HEAD_FIXED_SIZE + url_length + vary_length + head_length != record.length)
+    const char *cursor = record.data + RECORD_CHECKSUM_SIZE;
+    head->queue_key = field_take(&cursor, 8);
+    entry->body_serial = field_take(&cursor, 8);
+    entry->body_check = field_take(&cursor, 8);
+    entry->segment = field_take(&cursor, 8);
+    entry->born = (int64_t)field_take(&cursor, 8);
+    entry->status = (uint16_t)field_take(&cursor, 2);
+    entry->lifetime_source = (uint8_t)field_take(&cursor, 1);
+    entry->origin = (struct address){.family = (uint8_t)field_take(&cursor, 1)};
+    if (!take_variable_fields(&cursor, record.data + record.length, entry))
         return false;
-    entry->url = url_length ? take_bytes(&cursor, url_length) : record_key_text(key);
-    entry->vary = take_bytes(&cursor, vary_length);
-    entry->head = take_bytes(&cursor, head_length);
+    entry->body_place = !entry->length   ? BODY_IN_MEMORY
+                        : entry->segment ? BODY_IN_SEGMENT
+                                         : BODY_IN_FILE;
+    struct span rest = span_skip(record, (size_t)(cursor - record.data));
+    struct span url = take_attribute(&rest, ATTRIBUTE_URL);
+    entry->url = url.length ? url : record_key_text(key);
+    entry->vary = take_attribute(&rest, ATTRIBUTE_VARY);
+    entry->head = take_attribute(&rest, ATTRIBUTE_HEAD);
     entry->variant = record_key_variant(key);
-    return true;
-}
-
-uint64_t body_record_checksum(uint64_t body_serial, struct span body) {
-    return XXH3_64bits_withSeed(body.data, body.length, body_serial);
-}
-
-bool body_record_is_sound(const struct entry *entry, struct span record) {
-    return record.length == entry->length &&
-           body_record_checksum(entry->body_serial, record) == entry->body_check;
+    return !rest.length;
 }
 
 struct span queue_record_encode(const struct queue_record *queued,
                                 char record[QUEUE_RECORD_SIZE_LIMIT]) {
-    char *cursor = record + CHECKSUM_SIZE;
-    put(&cursor, queued->charge, 8);
-    put(&cursor, queued->length, 8);
-    put(&cursor, queued->body_serial, 8);
-    span_place((struct span){queued->key.bytes, queued->key.length - 1}, &cursor);
-    *cursor++ = RECORD_HEAD;
-    sign(record, cursor, queued->queue_key);
+    char *cursor = record + RECORD_CHECKSUM_SIZE;
+    field_put(&cursor, queued->length, 8);
+    field_put(&cursor, queued->place, 1);
+    field_put(&cursor, queued->file, 8);
+    field_put(&cursor, queued->offset, 4);
+    span_place(record_key_span(&queued->key), &cursor);
+    record_sign(record, cursor, queued->queue_key);
     return (struct span){record, (size_t)(cursor - record)};
 }
 
 bool queue_record_decode(uint64_t queue_key, struct span record, struct queue_record *queued) {
     struct span key = span_skip(record, QUEUE_RECORD_FIXED_SIZE);
-    if (queue_key_tier(queue_key) >= TIERS ||
-        !is_signed(record, QUEUE_RECORD_FIXED_SIZE, QUEUE_RECORD_SIZE_LIMIT, queue_key) ||
-        !record_key_is_head(key))
+    if (queue_key_queue(queue_key) >= S3FIFO_QUEUES ||
+        !record_is_signed(record, QUEUE_RECORD_FIXED_SIZE, QUEUE_RECORD_SIZE_LIMIT, queue_key) ||
+        !record_key_is_sound(key))
         return false;
-    const char *cursor = record.data + CHECKSUM_SIZE;
+    const char *cursor = record.data + RECORD_CHECKSUM_SIZE;
     queued->queue_key = queue_key;
-    queued->charge = take(&cursor, 8);
-    queued->length = take(&cursor, 8);
-    queued->body_serial = take(&cursor, 8);
+    queued->length = field_take(&cursor, 8);
+    queued->place = (enum body_place)field_take(&cursor, 1);
+    queued->file = field_take(&cursor, 8);
+    queued->offset = (uint32_t)field_take(&cursor, 4);
     record_key_copy(&queued->key, key);
+    return queued->place <= BODY_IN_FILE;
+}
+
+struct span segment_record_encode(const struct segment_record *segment,
+                                  char record[SEGMENT_RECORD_SIZE]) {
+    char *cursor = record + RECORD_CHECKSUM_SIZE;
+    field_put(&cursor, segment->size, 8);
+    field_put(&cursor, segment->bodies, 8);
+    record_sign(record, cursor, segment->serial);
+    return (struct span){record, SEGMENT_RECORD_SIZE};
+}
+
+bool segment_record_decode(uint64_t serial, struct span record, struct segment_record *segment) {
+    if (!record_is_signed(record, SEGMENT_RECORD_SIZE, SEGMENT_RECORD_SIZE, serial))
+        return false;
+    const char *cursor = record.data + RECORD_CHECKSUM_SIZE;
+    segment->serial = serial;
+    segment->size = field_take(&cursor, 8);
+    segment->bodies = field_take(&cursor, 8);
     return true;
 }
 
 void state_record_encode(const struct state_record *state, char record[STATE_RECORD_SIZE]) {
-    char *cursor = record + CHECKSUM_SIZE;
-    put(&cursor, state->run, 8);
+    char *cursor = record + RECORD_CHECKSUM_SIZE;
+    field_put(&cursor, state->run, 8);
     span_place((struct span){(const char *)state->secret, STORE_SECRET_SIZE}, &cursor);
-    put(&cursor, state->suffix, 4);
-    put(&cursor, (uint64_t)state->clock.cache, 8);
-    put(&cursor, (uint64_t)state->clock.wall, 8);
-    put(&cursor, (uint64_t)state->clock.since_boot, 8);
-    put(&cursor, state->clock.boot, 8);
-    put(&cursor, state->totals.objects, 8);
-    put(&cursor, state->totals.body_bytes, 8);
-    put(&cursor, state->totals.next_position, 8);
-    for (size_t tier = 0; tier < TIERS; tier++) {
-        for (size_t queue = 0; queue < S3FIFO_QUEUES; queue++) {
-            put(&cursor, state->totals.tiers[tier].objects[queue], 8);
-            put(&cursor, state->totals.tiers[tier].bytes[queue], 8);
-        }
+    field_put(&cursor, state->suffix, 4);
+    field_put(&cursor, (uint64_t)state->clock.cache, 8);
+    field_put(&cursor, (uint64_t)state->clock.wall, 8);
+    field_put(&cursor, (uint64_t)state->clock.since_boot, 8);
+    field_put(&cursor, state->clock.boot, 8);
+    field_put(&cursor, state->totals.objects, 8);
+    field_put(&cursor, state->totals.body_bytes, 8);
+    field_put(&cursor, state->totals.next_position, 8);
+    for (size_t i = 0; i < S3FIFO_QUEUES; i++) {
+        const struct queue_totals *queue = &state->totals.queues[i];
+        field_put(&cursor, queue->records, 8);
+        field_put(&cursor, queue->disk_bytes, 8);
+        field_put(&cursor, queue->open.serial, 8);
+        field_put(&cursor, queue->open.size, 8);
+        field_put(&cursor, queue->open.bodies, 8);
     }
-    sign(record, cursor, 0);
+    record_sign(record, cursor, 0);
 }
 
 bool state_record_decode(struct span record, struct state_record *state) {
-    if (!is_signed(record, STATE_RECORD_SIZE, STATE_RECORD_SIZE, 0))
+    if (!record_is_signed(record, STATE_RECORD_SIZE, STATE_RECORD_SIZE, 0))
         return false;
-    const char *cursor = record.data + CHECKSUM_SIZE;
-    state->run = take(&cursor, 8);
-    memcpy(state->secret, take_bytes(&cursor, STORE_SECRET_SIZE).data, STORE_SECRET_SIZE);
-    state->suffix = (uint32_t)take(&cursor, 4);
-    state->clock.cache = (int64_t)take(&cursor, 8);
-    state->clock.wall = (int64_t)take(&cursor, 8);
-    state->clock.since_boot = (int64_t)take(&cursor, 8);
-    state->clock.boot = take(&cursor, 8);
-    state->totals.objects = take(&cursor, 8);
-    state->totals.body_bytes = take(&cursor, 8);
-    state->totals.next_position = take(&cursor, 8);
-    for (size_t tier = 0; tier < TIERS; tier++) {
-        for (size_t queue = 0; queue < S3FIFO_QUEUES; queue++) {
-            state->totals.tiers[tier].objects[queue] = take(&cursor, 8);
-            state->totals.tiers[tier].bytes[queue] = take(&cursor, 8);
-        }
+    const char *cursor = record.data + RECORD_CHECKSUM_SIZE;
+    state->run = field_take(&cursor, 8);
+    memcpy(state->secret, field_take_bytes(&cursor, STORE_SECRET_SIZE).data, STORE_SECRET_SIZE);
+    state->suffix = (uint32_t)field_take(&cursor, 4);
+    state->clock.cache = (int64_t)field_take(&cursor, 8);
+    state->clock.wall = (int64_t)field_take(&cursor, 8);
+    state->clock.since_boot = (int64_t)field_take(&cursor, 8);
+    state->clock.boot = field_take(&cursor, 8);
+    state->totals.objects = field_take(&cursor, 8);
+    state->totals.body_bytes = field_take(&cursor, 8);
+    state->totals.next_position = field_take(&cursor, 8);
+    for (size_t i = 0; i < S3FIFO_QUEUES; i++) {
+        struct queue_totals *queue = &state->totals.queues[i];
+        queue->records = field_take(&cursor, 8);
+        queue->disk_bytes = field_take(&cursor, 8);
+        queue->open.serial = field_take(&cursor, 8);
+        queue->open.size = field_take(&cursor, 8);
+        queue->open.bodies = field_take(&cursor, 8);
     }
     return true;
 }

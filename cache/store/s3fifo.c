@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "core/macros.h"
+
 #define SMALL_SHARE 10 /* the small queue's part of the whole is one in so many */
 #define GHOST_WAYS 8
 /* When every object has been hit, the queues would turn three times before any room appeared, and
@@ -37,7 +39,16 @@ static void place_ghost(struct s3fifo *policy, struct ghost ghost) {
     *oldest = ghost;
 }
 
-/* Keeps between one and two ways for each object. */
+/* As many as the cache would hold of the objects that are new now. By its present count, a cache
+ * full of a few large objects would forget the small ones before they came again. */
+static uint64_t ghost_count(const struct s3fifo_load *load) {
+    uint64_t objects = load->objects[S3FIFO_SMALL];
+    uint64_t usual = objects ? load->bytes[S3FIFO_SMALL] / objects : 0;
+    return MAX(s3fifo_objects(load),
+               usual ? MIN(s3fifo_bytes(load) / usual, 2 * SMALL_SHARE * objects) : 0);
+}
+
+/* Keeps between one and two ways for each. */
 static void fit_ghosts(struct s3fifo *policy, uint64_t objects) {
     size_t least = objects / GHOST_WAYS + 1, count = least + least / 2;
     if (policy->bucket_count >= least && policy->bucket_count <= 2 * least)
@@ -77,7 +88,7 @@ enum s3fifo_queue s3fifo_admit(struct s3fifo *policy, const struct s3fifo_load *
                                uint64_t capacity, uint64_t hash, uint64_t bytes) {
     /* The next arrival would push so large an object out of the small queue. */
     bool too_large = bytes > capacity / SMALL_SHARE / 2;
-    return take_ghost(policy, hash, s3fifo_objects(load)) || too_large ? S3FIFO_MAIN : S3FIFO_SMALL;
+    return take_ghost(policy, hash, ghost_count(load)) || too_large ? S3FIFO_MAIN : S3FIFO_SMALL;
 }
 
 enum s3fifo_queue s3fifo_choose(const struct s3fifo_load *load) {
@@ -93,7 +104,7 @@ enum s3fifo_verdict s3fifo_judge(struct s3fifo *policy, const struct s3fifo_load
     }
     policy->reprieves = 0;
     if (queue == S3FIFO_SMALL) {
-        fit_ghosts(policy, s3fifo_objects(load));
+        fit_ghosts(policy, ghost_count(load));
         policy->departures++;
         if (policy->ghosts)
             place_ghost(policy, (struct ghost){mark_of(hash), policy->departures});

@@ -49,11 +49,7 @@ static void skip_origin(struct scan *scan, struct span url) {
 
 static enum scan_finding examine(struct scan *scan, struct span record, struct scan_item *item) {
     set_key(&scan->next, item->key);
-    if (!record_key_is_head(item->key)) {
-        scan->next.bytes[scan->next.length++] = '\0';
-        return SCAN_DAMAGED;
-    }
-    scan->next.bytes[scan->next.length - 1] = RECORD_BEYOND;
+    scan->next.bytes[scan->next.length++] = '\0';
     if (!head_record_decode(item->key, record, &item->head))
         return SCAN_DAMAGED;
     if (selector_matches(&scan->selector, item->head.entry.url))
@@ -86,7 +82,7 @@ struct span scan_position(const struct scan *scan, char text[SCAN_POSITION_SIZE]
 
 bool scan_resume(struct scan *scan, struct span position) {
     struct scan_key key = {.length = position.length / 2};
-    if (position.length % 2 || key.length > RECORD_KEY_LIMIT)
+    if (position.length % 2 || key.length > RECORD_KEY_LIMIT + 1)
         return false;
     for (size_t i = 0; i < key.length; i++) {
         int high = OPENSSL_hexchar2int((unsigned char)position.data[2 * i]);
@@ -139,6 +135,6 @@ bool scan_walk(struct database *database, const atomic_bool *stopping,
         return false;
     int error = 0;
     while (!error && !*stopping)
-        error = database_read(database, database->entries, walk_some, &walk);
+        error = database_read(database, &database->entries, walk_some, &walk);
     return error == MDB_NOTFOUND || database->broken;
 }

@@ -26,7 +26,7 @@ bool scan_start(struct scan *scan, const struct selector *selector);
 enum scan_finding {
     SCAN_MATCH,
     SCAN_NO_MATCH, /* reported so that the caller can bound its work */
-    SCAN_DAMAGED,  /* a record that is no sound head, and belongs to none */
+    SCAN_DAMAGED,  /* a record that is no sound head */
 };
 
 struct scan_item {

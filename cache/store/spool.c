@@ -28,7 +28,7 @@ struct spool {
 
     int fd; /* others may use it once `length` is above zero */
     _Atomic uint64_t length;
-    uint64_t reserved;
+    struct room room;
     XXH3_state_t *hash; /* of the last block */
 
     pthread_mutex_t lock;    /* guards `checksums`; nothing is locked under it */
@@ -68,8 +68,8 @@ static void dispose(struct job *job) {
         close(spool->fd);
     if (spool->stage != SPOOL_COMMITTED) {
         if (spool->fd >= 0)
-            folder_remove_body(spool->folder, spool->serial);
-        quota_release(spool->quota, spool->reserved);
+            folder_remove_file(spool->folder, FILE_BODY, spool->serial);
+        quota_release(spool->quota, &spool->room);
     }
     pthread_mutex_destroy(&spool->lock);
     buffer_free(&spool->checksums);
@@ -89,20 +89,24 @@ void spool_release(struct spool *spool) {
 static bool fail(struct spool *spool, int error) {
     spool->stage = SPOOL_FAILED;
     if (error)
-        quota_note_failure(spool->quota, TIER_FILES, error);
+        quota_note_failure(spool->quota, error);
     return false;
+}
+
+bool spool_promise(struct spool *spool, uint64_t length) {
+    return quota_promise(spool->quota, &spool->room, body_file_size(length));
 }
 
 /* Has room and a file for a body of `length`, with its checksums. */
 static bool prepare(struct spool *spool, uint64_t length) {
     if (spool->stage != SPOOL_GROWING)
         return false;
-    uint64_t needed = roundup(length + block_count(length) * BLOCK_CHECKSUM_SIZE, QUOTA_BLOCK);
-    if (needed > spool->reserved && !quota_reserve(spool->quota, needed - spool->reserved))
+    if (!spool_promise(spool, length) ||
+        !quota_take(spool->quota, &spool->room, body_file_size(length)))
         return fail(spool, 0);
-    spool->reserved = needed;
     if (spool->fd < 0)
-        spool->fd = folder_open_body(spool->folder, spool->serial, O_RDWR | O_CREAT | O_EXCL);
+        spool->fd =
+            folder_open_file(spool->folder, FILE_BODY, spool->serial, O_RDWR | O_CREAT | O_EXCL);
     return spool->fd >= 0 || fail(spool, errno);
 }
 
@@ -173,7 +177,7 @@ bool spool_finish(struct spool *spool) {
     struct span checksums = buffer_span(&spool->checksums);
     if (!write_all(spool, &(struct iovec){(void *)checksums.data, checksums.length}, 1))
         return false;
-    if (fdatasync(spool->fd) < 0 || folder_sync_body_name(spool->folder, spool->serial) < 0)
+    if (fdatasync(spool->fd) < 0 || folder_sync_name(spool->folder, FILE_BODY, spool->serial) < 0)
         return fail(spool, errno);
     spool->stage = SPOOL_FINISHED;
     return true;
@@ -185,7 +189,8 @@ enum block_verdict spool_check(struct spool *spool, uint64_t block) {
     memcpy(&checksum, buffer_span(&spool->checksums).data + block * sizeof checksum,
            sizeof checksum);
     pthread_mutex_unlock(&spool->lock);
-    return block_compare(spool->fd, spool->length, spool->body_seed, block, le64toh(checksum));
+    return block_compare(spool->fd, block * BLOCK_SIZE, (block + 1) * BLOCK_SIZE,
+                         block_seed(spool->body_seed, block), le64toh(checksum));
 }
 
 uint64_t spool_length(const struct spool *spool) {
@@ -201,10 +206,11 @@ bool spool_is_body_of(const struct spool *spool, const struct entry *entry) {
            spool->serial == entry->body_serial;
 }
 
-struct spool_file spool_describe(const struct spool *spool) {
-    return (struct spool_file){spool->serial, spool->body_seed, spool->reserved};
+uint64_t spool_body_seed(const struct spool *spool) {
+    return spool->body_seed;
 }
 
 void spool_note_commit(struct spool *spool) {
+    quota_adopt(spool->quota, &spool->room);
     spool->stage = SPOOL_COMMITTED;
 }

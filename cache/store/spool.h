@@ -25,9 +25,12 @@ struct spool *spool_hold(struct spool *spool);
  * block. Accepts NULL. */
 void spool_release(struct spool *spool);
 
+/* Asks for room for a body of this length. It does not block. */
+bool spool_promise(struct spool *spool, uint64_t length);
+
 /* These two block, so they are for jobs. After a failure the spool can never be stored, but what
- * was appended before stays readable. Appending reserves room, and may wait for eviction to make
- * it. */
+ * was appended before stays readable. Appending asks for any room that was not promised, and may
+ * wait for eviction. */
 bool spool_append(struct spool *spool, const struct iovec *parts, int count);
 /* Adds the checksums and syncs the file and its name. */
 bool spool_finish(struct spool *spool);
@@ -45,13 +48,7 @@ enum block_verdict spool_check(struct spool *spool, uint64_t block);
 /* Whether it is finished, not yet committed, and has this entry's body. */
 bool spool_is_body_of(const struct spool *spool, const struct entry *entry);
 
-struct spool_file {
-    uint64_t serial, body_seed;
-    uint64_t reserved; /* bytes of cache-size */
-};
-
-/* Of a finished spool. */
-struct spool_file spool_describe(const struct spool *spool);
+uint64_t spool_body_seed(const struct spool *spool);
 /* An entry that names the file is committed, so releasing the spool leaves the file in place. */
 void spool_note_commit(struct spool *spool);
 

@@ -1,6 +1,6 @@
-/* The cache on disk: LMDB, body files, and the threads that work on them. It knows nothing of
- * HTTP's rules. docs/storage.md describes the format. Any thread may call these, unless it says
- * otherwise. */
+/* The cache on disk: LMDB, segments, body files, and the threads that work on them. It knows
+ * nothing of HTTP's rules. docs/storage.md describes the format. Any thread may call these, unless
+ * it says otherwise. */
 #ifndef CACHE_STORE_STORE_H
 #define CACHE_STORE_STORE_H
 
@@ -33,8 +33,14 @@ uint64_t store_next_serial(struct store *store);
 /* Random, and kept with the cache: STORE_SECRET_SIZE bytes, and a few hexadecimal digits. */
 const uint8_t *store_secret(const struct store *store);
 const char *store_suffix(const struct store *store);
-/* False while the disk is full or failing. */
+/* False while the database is being migrated or replaced. */
+bool store_is_attached(const struct store *store);
+/* False while the disk is full or failing, or the database is detached. */
 bool store_is_accepting(const struct store *store);
+/* For a URL that is not stored: whether that is because it was lately evicted. */
+bool store_has_evicted(const struct store *store, const struct store_key *key);
+/* The longest body that may be put without a spool. */
+uint64_t store_segment_body_limit(const struct store *store);
 
 /* A reactor's own reader, which cache/store/reader.h describes. NULL if memory ran out. It may be
  * made and freed while the reactor is not running. */
@@ -55,7 +61,8 @@ void store_submit(struct store *store, struct store_change *change);
 
 /* Calls `visit` for each sound entry that matches, in key order, until it returns false. `position`
  * is printable text which, given as `after`, resumes behind that entry. It counts as no use of the
- * entries. It blocks, so it is for jobs. False if `after` is no position or the disk failed. */
+ * entries. It blocks, so it is for jobs. False if `after` is no position, the disk failed or the
+ * database is detached. */
 bool store_walk(struct store *store, const struct selector *selector, struct span after,
                 bool (*visit)(void *context, const struct entry *entry, struct span position),
                 void *context);

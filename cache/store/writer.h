@@ -1,39 +1,40 @@
-/* The thread that makes every change to the database, in batches, and that loads the index. */
+/* Makes every change to the database, in batches, and loads the index. It has no thread of its own:
+ * cache/store/keeper.h drives it. */
 #ifndef CACHE_STORE_WRITER_H
 #define CACHE_STORE_WRITER_H
 
+#include "cache/store/batch.h"
 #include "cache/store/change.h"
-#include "cache/store/database.h"
-#include "cache/store/index.h"
-#include "cache/store/quota.h"
 
 struct writer;
 
-/* What these point to must outlast the writer. */
-struct writer_options {
-    struct database *database; /* open */
-    struct index *index;       /* empty; the writer loads it */
-    struct quota *quota;
-    const struct state_record *identity; /* as at the start of this run */
-};
-
 /* NULL if memory ran out. */
-struct writer *writer_new(const struct writer_options *options);
-/* The thread must not be running. Accepts NULL. */
+struct writer *writer_new(const struct batch_setting *setting);
+/* Accepts NULL. */
 void writer_free(struct writer *writer);
 
-/* Before the thread starts, these work on the calling one. The first records the run and the clock;
- * the second evicts until the cache is within its size. */
-void writer_save_state(struct writer *writer);
+/* For a database that has just been opened. Unless these are the totals that it knows, it forgets
+ * the one before. What was fetched before `first_serial` will not be stored. */
+void writer_resume(struct writer *writer, const struct totals *totals, uint64_t first_serial);
+
+/* Takes over the changes, in order. */
+void writer_add(struct writer *writer, struct list *changes);
+/* Runs one batch if it is behind or `is_wanted`, and loads some of the index. While the database is
+ * detached, it adds and evicts nothing; while it is closed, every change fails. True if there is
+ * more to do at once. */
+bool writer_work(struct writer *writer, bool is_wanted);
+/* Evicts until the cache is within its size. */
 void writer_evict_now(struct writer *writer);
+/* Runs `work`, which may be NULL, in a batch of its own. False if that failed. */
+bool writer_transact(struct writer *writer, void (*work)(struct batch *batch, void *context),
+                     void *context);
 
-bool writer_start(struct writer *writer);
-/* Finishes every change, and ends the thread. Later changes fail. */
-void writer_stop(struct writer *writer);
-
-/* Any thread. */
-void writer_submit(struct writer *writer, struct store_change *change);
-void writer_ask_for_room(struct writer *writer, bool urgent);
+/* Whether it has changes to make, or their orphans to remove. */
+bool writer_has_changes(const struct writer *writer);
+bool writer_owes_eviction(const struct writer *writer);
+const struct ledger *writer_ledger(const struct writer *writer);
+/* When the last batch ended, on the steady clock. */
+int64_t writer_last_batch(const struct writer *writer);
 
 struct writer_figures {
     uint64_t objects, bytes;           /* committed; bytes of bodies */

@@ -123,7 +123,7 @@ static void add_variant(void *context, const struct entry *stored, bool is_commi
     struct search *search = context;
     const struct entry ruled = under_rule(search, *stored), *entry = &ruled;
     char origin[ADDRESS_TEXT_SIZE];
-    const char *storage = entry_body_is_file(entry) ? "file" : "map";
+    const char *storage = entry->body_place == BODY_IN_FILE ? "file" : "segment";
     json_t *variant = describe_briefly(search, entry);
     json_t *details = json_pack(
         "{s:s,s:o,s:o,s:o,s:s,s:s,s:o}", "lifetime_source",
@@ -155,10 +155,11 @@ static void explain(struct job *job) {
     struct cache_override override;
     const struct cache_rule *rule = rule_for(search, url, &override);
     search->answer =
-        json_pack("{s:o,s:s?,s:s?,s:b,s:b,s:O,s:o}", "url", json_from_bytes(url), "rule",
+        json_pack("{s:o,s:s?,s:s?,s:b,s:b,s:b,s:O,s:o}", "url", json_from_bytes(url), "rule",
                   rule ? rule->name : NULL, "profile", rule ? rule->profile : NULL, "stored",
                   json_array_size(search->found) > 0, "fetching", explanation.is_fetching,
-                  "variants", search->found, "not_stored", describe_refusal(search, &explanation));
+                  "evicted", explanation.was_evicted && !json_array_size(search->found), "variants",
+                  search->found, "not_stored", describe_refusal(search, &explanation));
 }
 
 static void destroy(struct job *job) {
@@ -175,7 +176,8 @@ static enum step resume(struct local_request *local) {
     struct search *search = local->state;
     if (search->job.is_running)
         return STEP_WAIT;
-    if (search->has_failed && query_value(&search->query, PARAMETER_AFTER).length)
+    if (search->has_failed && store_is_attached(search->cache->store) &&
+        query_value(&search->query, PARAMETER_AFTER).length)
         return json_refuse(local, 400, "after must be the next of an earlier answer");
     if (search->has_failed)
         return json_refuse(local, 503, "the cache cannot be read");

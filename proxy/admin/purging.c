@@ -10,7 +10,9 @@ static enum step resume(struct local_request *local) {
         return STEP_WAIT;
     if (purge->failed)
         return json_refuse(local, 503,
-                           "the disk is failing, so the purge may not outlast a restart");
+                           purge->is_dry_run
+                               ? "the cache cannot be read"
+                               : "the disk is failing, so the purge may not outlast a restart");
     bool is_absent = local->request->method == HTTP_PURGE && !purge->objects;
     return json_answer(local, is_absent ? 404 : 200,
                        json_pack("{s:I,s:I}", "purged", (json_int_t)purge->objects, "bytes",

@@ -381,6 +381,10 @@ void report_explanation(const json_t *answer) {
     }
     if (flag_at(answer, "fetching"))
         printf("\nIt is being fetched now.\n");
+    else if (flag_at(answer, "evicted"))
+        printf(
+            "\nNot stored: it was evicted to make room. A larger cache-size would have kept it.\n");
     else if (!flag_at(answer, "stored") && !json_is_object(refusal))
-        printf("\nNot stored: nobody has asked for it lately, or it was purged or evicted.\n");
+        printf("\nNot stored: nobody has asked for it lately, or it was purged, or evicted long "
+               "ago.\n");
 }

@@ -214,7 +214,7 @@ enum delivery_state delivery_send(struct delivery *delivery, struct cached_respo
             outcome = client->ops->send(client, (struct span){piece.bytes, length}, &taken);
             break;
         case PIECE_FILE:
-            outcome = send_from_file(client, piece.fd, run->start, length,
+            outcome = send_from_file(client, piece.file.fd, piece.file.offset, length,
                                      cached->handle->reactor->scratch, &taken);
             break;
         case PIECE_WAIT:

@@ -250,7 +250,8 @@ static enum step fall_back(struct proxy_handler *handler) {
     return fail_as_fetch_did(handler);
 }
 
-/* A body file is opened and checked before the head is sent, while another can still be fetched. */
+/* A stored body is opened and checked before the head is sent, while another can still be fetched.
+ */
 static enum step prepare(struct proxy_handler *handler) {
     struct cached_response *cached = &handler->lookup.cached;
     struct delivery *delivery = &handler->delivery;
@@ -260,7 +261,7 @@ static enum step prepare(struct proxy_handler *handler) {
     if (!delivery->status && !delivery_plan(delivery, handler->route.request, cached,
                                             !handler->lookup.found_doubtful_body))
         return fail_for_memory(handler);
-    if (delivery->has_body && !cached->is_in_fill && entry_body_is_file(&cached->entry)) {
+    if (delivery->has_body && cached->entry.body_place != BODY_IN_MEMORY) {
         enum piece_kind kind = cached_response_read(cached, delivery->run.start).kind;
         if (kind == PIECE_WAIT)
             return STEP_WAIT;

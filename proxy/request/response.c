@@ -37,7 +37,7 @@ static void write_parameter(struct buffer *out, struct span key, const char *val
 }
 
 static const char *forward_token(enum reason miss) {
-    if (!miss)
+    if (!miss || miss == REASON_EVICTED)
         return reason_name(REASON_URI_MISS);
     if (miss == REASON_RECHECK)
         return reason_name(REASON_REQUEST);
@@ -68,6 +68,8 @@ static void write_cache_status(struct buffer *out, const struct responder *respo
     }
     if (record->refusal)
         write_parameter(out, SPAN("; detail="), reason_name(record->refusal));
+    else if (record->miss == REASON_EVICTED)
+        write_parameter(out, SPAN("; detail="), reason_name(record->miss));
     buffer_add(out, SPAN("\r\n"));
 }
 

@@ -1,11 +1,11 @@
-/* Replays a trace of 32-bit big-endian keys, from standard input, through the store's S3-FIFO and
- * through LRU. For each capacity among the arguments it prints the capacity and both hit ratios. */
-#include <stdio.h>
-
-#include "core/span.h"
-#include "tests/unit/cache/store/simulation.h"
+/* Replays a trace of 32-bit big-endian keys, from standard input, through a real store in memory
+ * and through LRU. Objects are of 16 KiB. For each cache-size among the arguments, in MiB, it
+ * prints that, how many objects the full store held on average, and the hit ratios of both with so
+ * many. */
+#include "tests/unit/cache/store/rig.h"
 
 #define REQUEST_LIMIT ((size_t)1 << 24)
+#define OBJECT_SIZE (16 * KIB)
 
 struct trace {
     uint32_t *keys;
@@ -37,40 +37,64 @@ static bool read_trace(struct trace *trace) {
     return whole;
 }
 
-static bool lru_ask(struct simulation *cache, size_t number) {
-    struct link *link = &cache->objects[number].link;
-    struct list *queue = &cache->queues[S3FIFO_MAIN];
-    bool hit = link_is_listed(link);
-    link_remove(link);
-    if (!hit && cache->load.objects[S3FIFO_MAIN]++ >= cache->capacity)
-        list_shift(queue);
-    list_append(queue, link);
-    return hit;
+static size_t hits_of_store(const struct trace *trace, size_t *capacity) {
+    size_t hits = 0;
+    uint64_t held = 0, samples = 0;
+    for (size_t i = 0; i < trace->length; i++) {
+        struct entry_copy *found;
+        if (find(&main_seat, url_of(trace->keys[i]), (struct variant){0}, &found) == STORE_FOUND)
+            hits++;
+        else
+            put(url_of(trace->keys[i]), OBJECT_SIZE);
+        free(found);
+        if (figures().evicted) {
+            held += figures().objects;
+            samples++;
+        }
+    }
+    *capacity = samples ? howmany(held, samples) : figures().objects;
+    return hits;
 }
 
-static bool print_ratio(const struct trace *trace, size_t capacity,
-                        bool (*ask)(struct simulation *cache, size_t number)) {
-    struct simulation cache;
-    size_t hits = 0;
-    if (!simulation_init(&cache, capacity, trace->length))
+static size_t hits_of_lru(const struct trace *trace, size_t capacity) {
+    struct link *objects = calloc(trace->length, sizeof *objects);
+    struct list queue;
+    size_t hits = 0, held = 0;
+    list_init(&queue);
+    for (size_t i = 0; objects && i < trace->length; i++) {
+        struct link *link = &objects[trace->keys[i]];
+        if (link_is_listed(link))
+            hits++;
+        else if (held++ >= capacity)
+            list_shift(&queue);
+        link_remove(link);
+        list_append(&queue, link);
+    }
+    free(objects);
+    return hits;
+}
+
+static bool compare(const struct trace *trace, uint64_t mebibytes) {
+    if (rig_set_up(NULL))
         return false;
-    for (size_t i = 0; i < trace->length; i++)
-        hits += ask(&cache, trace->keys[i]);
-    simulation_free(&cache);
-    return printf(" %.2f", 100.0 * (double)hits / (double)trace->length) > 0;
+    rig_reopen(mebibytes * MIB);
+    size_t capacity, hits = hits_of_store(trace, &capacity);
+    double percent = 100.0 / (double)trace->length;
+    printf("%zu %zu %.2f %.2f\n", (size_t)mebibytes, capacity, percent * (double)hits,
+           percent * (double)hits_of_lru(trace, capacity));
+    return rig_tear_down(NULL) == 0;
 }
 
 int main(int count, char **arguments) {
     struct trace trace = {0};
     bool good = count > 1 && read_trace(&trace);
     for (int i = 1; good && i < count; i++) {
-        uint64_t capacity;
-        good = span_to_number(span_of(arguments[i]), &capacity) && capacity > 0 &&
-               printf("%s", arguments[i]) > 0 && print_ratio(&trace, capacity, simulation_ask) &&
-               print_ratio(&trace, capacity, lru_ask) && puts("") >= 0;
+        uint64_t mebibytes;
+        good = span_to_number(span_of(arguments[i]), &mebibytes) && mebibytes > 0 &&
+               compare(&trace, mebibytes);
     }
     free(trace.keys);
     if (!good)
-        fputs("usage: replay CAPACITY... <TRACE (of 1 to 16 million requests)\n", stderr);
+        fputs("usage: replay MEBIBYTES... <TRACE (of 1 to 16 million requests)\n", stderr);
     return !good;
 }

@@ -12,19 +12,19 @@ from harness import Reply, Truncated, eventually, fresh, hang_up, stale
 def test_a_url_that_was_never_asked_for(larder, origin):
     assert larder.explain(origin.url()) == {
         "url": origin.url(), "stored": False, "fetching": False, "variants": [], "not_stored": None,
-        "rule": None, "profile": None}
+        "evicted": False, "rule": None, "profile": None}
 
 
 def test_each_variant_is_described(larder, origin):
     url = origin.serve(fresh(age=50, vary="Accept", x_mark="1"),
-                       stale(bytes(100_000), vary="Accept"))
+                       stale(bytes(2_000_000), vary="Accept"))
     for kind in "a/a", "b/b":
         larder.get(url, accept=kind)
     larder.settle(objects=2, fills=0)
     answer = larder.explain(url)
     assert answer["stored"] and not answer["fetching"] and answer["not_stored"] is None
     small, large = sorted(answer["variants"], key=lambda variant: variant["bytes"])
-    assert (small["fresh"], small["lifetime"], small["storage"]) == (True, 3600, "map")
+    assert (small["fresh"], small["lifetime"], small["storage"]) == (True, 3600, "segment")
     assert (large["fresh"], large["lifetime"], large["storage"]) == (False, 100, "file")
     assert 50 <= small["age"] < 110 and 200 <= large["age"] < 260
     assert not small["validators"] and large["validators"]

@@ -52,12 +52,12 @@ static void try_head(struct span key, struct span content, uint8_t choice) {
 }
 
 static void try_queue_record(struct span content, uint8_t choice) {
-    uint64_t queue_key = (uint64_t)(choice % 8) << 56 | choice;
+    uint64_t queue_key = (uint64_t)(choice % 3) << 56 | choice;
     struct record record = sign(content, queue_key);
     struct queue_record queued;
     if (queue_record_decode(queue_key, record.span, &queued)) {
         char again[QUEUE_RECORD_SIZE_LIMIT];
-        REQUIRE(queue_key_tier(queued.queue_key) < TIERS);
+        REQUIRE(queue_key_queue(queued.queue_key) < S3FIFO_QUEUES);
         REQUIRE(span_equal(queue_record_encode(&queued, again), record.span));
         REQUIRE(!queue_record_decode(queue_key + 1, record.span, &queued));
         damage(&record, choice);
@@ -90,8 +90,8 @@ FUZZ_TARGET(input) {
     struct record_key storage;
     struct variant variant = {{choice}};
     struct span head_key = record_key_make(&storage, key.text, &variant);
-    if (url.length) {
-        REQUIRE(record_key_is_head(head_key) && record_key_belongs(head_key, key.text));
+    if (url.length && !span_has(url, '\0')) {
+        REQUIRE(record_key_is_sound(head_key) && record_key_belongs(head_key, key.text));
         REQUIRE(span_equal(record_key_text(head_key), key.text));
         struct variant found = record_key_variant(head_key);
         REQUIRE(variant_equal(&found, &variant));

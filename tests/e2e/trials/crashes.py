@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from harness import Client, Larder, eventually
 
-from .goods import (KIB, MIB, SMALL_BODY_LIMIT, Figures, Warehouse, body_files, fetch, is_stored,
-                    pid_of, size_of, stock)
+from .goods import (KIB, LARGE_BODY, MIB, SMALL_BODY_LIMIT, Figures, Warehouse, body_files, fetch,
+                    is_stored, pid_of, segment_files, size_of, stock, storage_of)
 
 SIZES = [0, 300, KIB, KIB, 5 * KIB, 16 * KIB, 64 * KIB, 64 * KIB + 1, 300 * KIB] * 4 + [3 * MIB]
 GRACE = 2.0  # seconds before a kill in which a finished response may be lost
@@ -93,7 +93,8 @@ class Crashes:
         self.larder.start()
         assert "damaged" not in self.larder.stderr
         self._check(killed_at, first_purged)
-        named = sum(size_of(url) > SMALL_BODY_LIMIT for url in self.finished)
+        named = sum(storage_of(self.larder, url) == "file"
+                    for url in self.finished if size_of(url) > SMALL_BODY_LIMIT)
         eventually(lambda: len(body_files(self.larder)) == named, "the orphans to be swept")
         self.figures["orphans swept"] += files_left - named
 
@@ -103,6 +104,9 @@ def kill_under_load(larder: Larder, origin: Warehouse, rounds: int, longest: flo
     crashes = Crashes(larder, origin)
     for number in range(rounds):
         crashes.round(number, random.Random(number).uniform(0.2, longest))
+    # Nothing tells which segments are named, but one that is not would outlast every object.
+    assert larder.purge(all="true") == len(crashes.finished)
+    eventually(lambda: not segment_files(larder) + body_files(larder), "every file to go")
     return {"rounds": rounds, **crashes.figures}
 
 
@@ -131,8 +135,10 @@ def _assert_order(calls: list[Call], *patterns: str) -> None:
         assert earlier and later and earlier.ended <= later.began, f"out of order: {found}"
 
 
-def sync_order(larder: Larder, origin: Warehouse) -> Figures:
-    url = origin.item("synced", MIB)
+def sync_order(larder: Larder, origin: Warehouse, storage: str) -> Figures:
+    """For an empty cache, and a body in a "segment" or a "file"."""
+    size, folder = {"segment": (KIB, "segments"), "file": (LARGE_BODY, r"bodies/\w")}[storage]
+    url = origin.item("synced", size)
     log = larder.folder / "strace.log"
     with log.open("w") as errors:
         tracer = subprocess.Popen(
@@ -154,6 +160,6 @@ def sync_order(larder: Larder, origin: Warehouse) -> Figures:
     # LMDB ends a commit by writing part of a page through a descriptor that has O_DSYNC.
     commit = [r"fdatasync\(.*/data\.mdb>", r"pwrite64\(.*/data\.mdb>.* = \d{1,3}$"]
     _assert_order([call for call in calls if call.began < stored_at],
-                  r"fdatasync\(.*/bodies/\w/\w+>", r"fsync\(.*/bodies/\w>", *commit)
+                  rf"fdatasync\(.*/{folder}/\w+>", rf"fsync\(.*/{folder}>", *commit)
     _assert_order([call for call in calls if call.began > stored_at], *commit, r"send.*purged")
     return {"calls traced": len(calls)}

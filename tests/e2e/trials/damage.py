@@ -8,7 +8,8 @@ import shutil
 
 from harness import Client, Larder, Truncated, eventually
 
-from .goods import KIB, MIB, Figures, Warehouse, body_files, cache_of, count_stored, fetch, stock
+from .goods import (KIB, MIB, Figures, Warehouse, await_storing, body_files, cache_of, fetch,
+                    segment_files, stock)
 
 PAGE = 4 * KIB
 SIZES = [0, 200, KIB, 3 * KIB, 20 * KIB] * 4 + [100 * KIB]
@@ -54,25 +55,24 @@ def _exercise(larder: Larder, origin: Warehouse, urls: list[str],
 
 def _works(larder: Larder, origin: Warehouse, urls: list[str],
            outcomes: collections.Counter[str]) -> bool:
-    """One life of the process. False if it crashed or found its database unusable."""
+    """One life of the process. False if it crashed; short of that, it must come to store again."""
     try:
         try:
             larder.start()
         except AssertionError:
             raise ConnectionError from None
         _exercise(larder, origin, urls, outcomes)
-        last = origin.item("last", 100 * KIB)
-        stock(larder, [last])
-        stores = count_stored(larder, [last]) == 1
+        await_storing(larder, origin)
         larder.stop()
     except OSError:
         process = larder.process
         assert process
         eventually(lambda: process.poll() is not None, "a process that stopped answering to end")
+        assert process.returncode < 0, f"it gave up, and did not crash:\n{larder.stderr}"
         larder.process = None
         outcomes["crashes"] += 1
-        stores = False
-    return stores
+        return False
+    return True
 
 
 def damage_stopped_cache(larder: Larder, origin: Warehouse, rounds: int) -> Figures:
@@ -91,8 +91,9 @@ def damage_stopped_cache(larder: Larder, origin: Warehouse, rounds: int) -> Figu
             _spoil(path, chance)
         for path in chance.sample(body_files(larder), 3):
             _spoil(path, chance)
+        for path in chance.choices(segment_files(larder), k=3):
+            _spoil(path, chance)
         if not _works(larder, origin, urls, outcomes):
-            outcomes["restarts"] += 1
             assert _works(larder, origin, urls, outcomes), f"round {number}:\n{larder.stderr}"
         outcomes["set aside"] += (cache / "damaged.mdb").exists()
         shutil.rmtree(cache)

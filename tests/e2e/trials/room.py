@@ -1,17 +1,12 @@
-"""cache-size, eviction, and a disk that fills up."""
+"""cache-size, eviction, and downloads that compete for room."""
 
 import concurrent.futures
-import contextlib
 import itertools
-import pathlib
 import random
-import subprocess
-import threading
-from typing import Iterator
 
-from harness import Client, Larder, eventually
+from harness import Gate, Larder, Origin, Response, Truncated, fresh, hang_up, noise
 
-from .goods import KIB, MIB, Figures, Warehouse, cache_of, count_stored, disk_use, fetch, stock
+from .goods import KIB, Figures, Warehouse, cache_of, count_stored, stock, watch_disk_use
 
 CLIENTS = 4
 
@@ -21,28 +16,12 @@ def _stock_together(larder: Larder, urls: list[str]) -> None:
         list(pool.map(lambda each: stock(larder, urls[each::CLIENTS]), range(CLIENTS)))
 
 
-@contextlib.contextmanager
-def _watch_disk_use(larder: Larder) -> Iterator[list[int]]:
-    readings, ended = [disk_use(larder)], threading.Event()
-
-    def watch() -> None:
-        while not ended.wait(0.05):
-            readings.append(disk_use(larder))
-
-    (watcher := threading.Thread(target=watch)).start()
-    try:
-        yield readings
-    finally:
-        ended.set()
-        watcher.join()
-
-
 def churn(larder: Larder, origin: Warehouse, turns: int) -> Figures:
     """Writes that many times cache-size, in objects that grow and then shrink again."""
     size = larder.stats()["capacity"]
     longest = [16 * KIB, 64 * KIB, size // 64, size // 4, 32 * KIB]
     chance, numbers = random.Random(1), itertools.count()
-    with _watch_disk_use(larder) as readings:
+    with watch_disk_use(larder) as readings:
         for limit in longest:
             count = 2 * turns * size // len(longest) // limit
             urls = [origin.item(str(next(numbers)), chance.randrange(limit)) for _ in range(count)]
@@ -72,72 +51,48 @@ def scan_past_hot_set(larder: Larder, origin: Warehouse, object_size: int) -> Fi
     return {"hot objects": len(hot), "kept, %": kept}
 
 
-class CannotMount(Exception):
-    pass
-
-
-@contextlib.contextmanager
-def small_disk(folder: pathlib.Path, kind: str, size: int) -> Iterator[pathlib.Path]:
-    """A file system of that kind: tmpfs, or one that mkfs makes in an image."""
-    disk, image = folder / "disk", folder / "disk.img"
-    disk.mkdir()
-    source = ["-o", f"size={size}", "tmpfs"]
-    if kind != "tmpfs":
-        with image.open("wb") as file:
-            file.truncate(size)
-        subprocess.run([f"mkfs.{kind}", "-q", image], check=True)
-        source = ["-o", "loop", str(image)]
-    mounted = subprocess.run(["mount", "-t", kind, *source, disk], capture_output=True, text=True)
-    if mounted.returncode:
-        raise CannotMount(mounted.stderr)
+def _download(larder: Larder, url: str) -> Response | None:
+    """None if it was cut short."""
     try:
-        yield disk
-    finally:
-        subprocess.run(["umount", "--lazy", disk], check=True)
-        image.unlink(missing_ok=True)
+        return larder.get(url)
+    except Truncated:
+        return None
 
 
-def _fill(path: pathlib.Path) -> None:
-    with path.open("ab", buffering=0) as file:
-        for step in MIB, KIB:
-            with contextlib.suppress(OSError):
-                while True:
-                    file.write(bytes(step))
-
-
-def fill_the_disk(larder: Larder, origin: Warehouse, disk: pathlib.Path, size: int) -> Figures:
-    """For a Larder whose cache is on that disk, and whose cache-size is much larger."""
-    kept = [origin.item(f"kept/{number}", 2 * KIB) for number in range(200)]
-    stock(larder, kept)
-
-    def download(url: str) -> None:
-        with Client(larder.addresses[0]) as client:
-            fetch(client, url)
-
-    downloads = [origin.item(f"large/{number % 2}", 3 * size // 2) for number in range(6)]
-    with concurrent.futures.ThreadPoolExecutor(len(downloads)) as pool:
-        list(pool.map(download, downloads))
-    larder.settle(fills=0)
-    assert larder.stats()["write_failures"] > 0
-
-    numbers = itertools.count()
-
-    def stores_again(object_size: int) -> bool:
-        stock(larder, urls := [origin.item(f"later/{next(numbers)}", object_size)])
-        return count_stored(larder, urls) == 1
-
-    eventually(lambda: stores_again(MIB), "storing to resume once the downloads have gone")
-    for _ in range(1000):
-        _fill(disk / "ballast")
-        if not stores_again(60 * KIB):
-            break
-    else:
-        raise AssertionError("the database never ran out of room")
-    assert count_stored(larder, kept) >= 150
-    assert larder.purge(prefix=origin.url("/goods/kept/1")) > 0
-    assert count_stored(larder, kept[100:]) == 0
-    (disk / "ballast").unlink()
-    for object_size in 60 * KIB, MIB:
-        eventually(lambda: stores_again(object_size), "storing to resume")
-    assert larder.stderr.count("cannot write to the cache") == 1
-    return {"whole downloads": len(downloads), "write failures": larder.stats()["write_failures"]}
+def download_past_hot_set(larder: Larder, goods: Warehouse, kind: str) -> Figures:
+    """Four downloads at once, beside a hot set that is a quarter of cache-size. They are "whole" or
+    "cut" and each 35% of cache-size, or "oversized": chunked, and above max-object-size."""
+    size = larder.stats()["capacity"]
+    hot = [goods.item(f"hot/{number}", size // 200) for number in range(50)]
+    stock(larder, hot)
+    stock(larder, hot)
+    length = size * (50 if kind == "oversized" else 35) // 100
+    bodies, gate = [noise(length, number) for number in range(CLIENTS)], Gate()
+    with (Origin() as origin, watch_disk_use(larder) as readings,
+          concurrent.futures.ThreadPoolExecutor(CLIENTS) as pool):
+        # None ends until all have only their last byte to come.
+        urls = [origin.serve(fresh(body, chunked=kind == "oversized").interrupted(
+            [gate, hang_up if kind == "cut" else None], length - 1)) for body in bodies]
+        downloads = [pool.submit(_download, larder, url) for url in urls]
+        try:
+            gate.reached(CLIENTS)
+        finally:
+            gate.open()
+        responses = [download.result() for download in downloads]
+        larder.settle(fills=0)
+    kept = count_stored(larder, hot)
+    assert kept == len(hot), f"{kept} of the hot set are left"
+    stored = 0
+    for url, body, response in zip(urls, bodies, responses):
+        whole = response is not None and response.body == body
+        assert response is None if kind == "cut" else whole, f"wrong answer for {url}"
+        again = larder.get(url, cache_control="only-if-cached")
+        if again.status == 200:
+            assert again.body == body, f"wrong hit for {url}"
+            stored += 1
+        elif response and kind == "whole":
+            assert response.cache.get("detail") == "busy", response
+    assert stored == (2 if kind == "whole" else 0), f"{stored} downloads were stored"
+    assert max(readings) <= 1.05 * size, f"{max(readings)} bytes on disk"
+    return {"hot objects kept": kept, "downloads stored": stored,
+            "most on disk, % of cache-size": 100 * max(readings) / size}

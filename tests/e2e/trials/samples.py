@@ -12,6 +12,7 @@ from typing import Iterator, NamedTuple
 
 from harness import Larder, NameServer, Origin, Reply
 
+FIXTURES = pathlib.Path(__file__).parents[1] / "fixtures"
 PORT = 18431
 ORIGIN = f"http://127.0.0.1:{PORT}"
 
@@ -37,6 +38,26 @@ SAMPLES = [
     Sample("/varies", b"hello", request={"accept_language": "en"}),
     Sample("/varies", b"hallo", request={"accept_language": "de"}),
 ]
+
+
+def unpack(version: int, folder: pathlib.Path) -> pathlib.Path:
+    """Puts the archived cache of that format in the folder, and returns its cache-dir."""
+    with tarfile.open(FIXTURES / f"cache-format-{version}.tar.xz") as archive:
+        archive.extractall(folder)
+    return folder / "cache"
+
+
+def served(larder: Larder) -> list[Sample]:
+    """Those that it has, each of which must be as it was stored."""
+    found = []
+    for sample in SAMPLES:
+        response = larder.get(ORIGIN + sample.path, cache_control="only-if-cached",
+                              **sample.request)
+        if response.status != 504:
+            assert (response.status, response.body) == (sample.status, sample.body), sample.path
+            assert response["ETag"] == '"fixture"'
+            found.append(sample)
+    return found
 
 
 def _without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo | None:

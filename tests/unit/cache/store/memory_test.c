@@ -22,6 +22,8 @@ static const struct head_record sample = {.entry = {.url = {"http://a.test/", 14
                                                     .status = 203,
                                                     .lifetime_source = 2,
                                                     .origin = {{192, 0, 2, 1}, 8080, ADDRESS_V4},
+                                                    .segment = 12,
+                                                    .segment_offset = 13,
                                                     .body_check = UINT64_MAX - 1},
                                           .queue_key = 11};
 
@@ -42,6 +44,8 @@ TEST(a_head_comes_back_field_for_field) {
     assert_true(got->flags == 10 && got->status == 203 && got->lifetime_source == 2);
     assert_true(address_same_host(&got->origin, &put->origin) && got->origin.port == 8080);
     assert_true(got->body_check == put->body_check && head.queue_key == 11);
+    assert_true(got->body_place == BODY_IN_SEGMENT && got->segment == 12 &&
+                got->segment_offset == 13);
 }
 
 static struct record_key sample_key;
@@ -53,14 +57,20 @@ static bool head_decodes(struct span record) {
 
 static bool queue_record_decodes(struct span record) {
     struct queue_record queued;
-    return queue_record_decode(3, record, &queued) && queued.charge == 4 && queued.length == 5 &&
-           queued.body_serial == 6 && queued.key.length == sample_key.length;
+    return queue_record_decode(3, record, &queued) && queued.length == 4 &&
+           queued.place == BODY_IN_SEGMENT && queued.file == 5 && queued.offset == 6 &&
+           queued.key.length == sample_key.length;
+}
+
+static bool segment_record_decodes(struct span record) {
+    struct segment_record segment;
+    return segment_record_decode(1, record, &segment) && segment.size == 2 && segment.bodies == 3;
 }
 
 static bool state_decodes(struct span record) {
     struct state_record state;
     return state_record_decode(record, &state) && state.run == 7 &&
-           state.totals.tiers[TIER_FILES].bytes[S3FIFO_MAIN] == 8;
+           state.totals.queues[S3FIFO_MAIN].open.bodies == 8;
 }
 
 static void assert_only_sound_decodes(bool (*decodes)(struct span), char *record, size_t size) {
@@ -77,12 +87,15 @@ static void assert_only_sound_decodes(bool (*decodes)(struct span), char *record
 TEST(no_record_decodes_with_a_wrong_bit_or_length_or_key) {
     char record[QUEUE_RECORD_SIZE_LIMIT];
     struct span key = record_key_make(&sample_key, sample.entry.url, &sample.entry.variant);
-    struct queue_record queued = {3, 4, 5, 6, sample_key};
+    struct queue_record queued = {3, 4, BODY_IN_SEGMENT, 5, 6, sample_key};
     size_t size = queue_record_encode(&queued, record).length;
     assert_only_sound_decodes(queue_record_decodes, record, size);
     assert_false(queue_record_decode(4, (struct span){record, size}, &queued));
 
-    struct state_record whole = {.run = 7, .totals.tiers[TIER_FILES].bytes[S3FIFO_MAIN] = 8};
+    segment_record_encode(&(struct segment_record){1, 2, 3}, record);
+    assert_only_sound_decodes(segment_record_decodes, record, SEGMENT_RECORD_SIZE);
+
+    struct state_record whole = {.run = 7, .totals.queues[S3FIFO_MAIN].open.bodies = 8};
     state_record_encode(&whole, record);
     assert_only_sound_decodes(state_decodes, record, STATE_RECORD_SIZE);
 
@@ -114,7 +127,7 @@ TEST(the_index_loses_nothing_as_it_grows_and_shrinks_under_a_reader) {
     size_t misses = 0;
     uint64_t seed = 1;
     pthread_t reader;
-    assert_true(index_init(&shared_index, 2, 0) && index_reserve(&shared_index, 1));
+    assert_true(index_init(&shared_index, 2) && index_reserve(&shared_index, 1));
     struct index_hazard *hazard = index_hazard_acquire(&shared_index);
     index_add(&shared_index, name_of(0), 0);
     shared_index.complete = rebuilding = true;
@@ -140,7 +153,7 @@ TEST(the_index_loses_nothing_as_it_grows_and_shrinks_under_a_reader) {
 TEST(the_index_counts_hits_by_variant_and_knows_the_last_use) {
     struct index index = {0};
     uint64_t hash = simulation_hash(1), other = index_name(hash, &(struct variant){{9}});
-    assert_true(index_init(&index, 1, 2));
+    assert_true(index_init(&index, 1));
     struct index_hazard *hazard = index_hazard_acquire(&index);
     assert_null(index_hazard_acquire(&index));
     index_add(&index, name_of(1), INDEX_NEVER);

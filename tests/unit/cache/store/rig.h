@@ -102,6 +102,12 @@ static inline const char *body_path(uint64_t serial) {
     return path_of(name);
 }
 
+static inline const char *segment_path(uint64_t serial) {
+    char name[32];
+    snprintf(name, sizeof name, "segments/%016llx", (unsigned long long)serial);
+    return path_of(name);
+}
+
 static inline const char *url_of(size_t number) {
     static _Thread_local char url[64];
     snprintf(url, sizeof url, "http://a.test/%zu", number);
@@ -173,24 +179,30 @@ static inline struct store_change run_change(struct store_change change) {
 }
 
 /* False if the store refused it. */
-static inline bool put_entry(const struct entry *entry) {
+static inline bool put_entry_by(const struct entry *entry, bool uses_spool) {
     struct store_change change = {.action = STORE_PUT, .entry = entry};
     char *body = make_body(entry);
     bool written = true;
-    if (entry_body_is_file(entry)) {
-        size_t third = entry->length / 3;
-        struct iovec parts[] = {
-            {body, third}, {body + third, third}, {body + 2 * third, entry->length - 2 * third}};
+    size_t third = entry->length / 3;
+    struct iovec parts[] = {
+        {body, third}, {body + third, third}, {body + 2 * third, entry->length - 2 * third}};
+    if (uses_spool) {
         change.spool = store_spool_new(store, entry->body_serial);
         written = spool_append(change.spool, parts, 1) &&
                   spool_append(change.spool, parts + 1, 2) && spool_finish(change.spool);
     } else {
-        change.body = (struct span){body, entry->length};
+        change.parts = third ? parts : parts + 2;
+        change.part_count = third ? 3 : entry->length > 0;
     }
     written = written && !run_change(change).failed;
     spool_release(change.spool);
     free(body);
     return written;
+}
+
+/* A body that is not small gets a file of its own. */
+static inline bool put_entry(const struct entry *entry) {
+    return put_entry_by(entry, !entry_body_is_small(entry));
 }
 
 /* Returns its serial. */
@@ -225,16 +237,15 @@ static inline enum store_answer find(struct seat *seat, const char *url, struct 
     assert_true(store_key_make(&key, span_of(url)));
     struct store_query query = {.key = &key, .select = select_variant, .context = &variant};
     struct entry entry;
-    struct span body;
-    enum store_answer answer = store_find(seat->reader, &query, &entry, &body);
+    enum store_answer answer = store_find(seat->reader, &query, &entry);
     if (answer == STORE_COLD) {
         struct store_prefetch prefetch;
         assert_true(store_prefetch(seat->reader, &key, &prefetch, &seat->wake));
         reactor_run(&seat->reactor);
         query.prefetched = true;
-        answer = store_find(seat->reader, &query, &entry, &body);
+        answer = store_find(seat->reader, &query, &entry);
     }
-    *found = answer == STORE_FOUND ? entry_copy(&entry, body) : NULL;
+    *found = answer == STORE_FOUND ? entry_copy(&entry, SPAN("")) : NULL;
     reactor_drain(&seat->reactor); /* ends the pass */
     return answer;
 }
@@ -244,41 +255,69 @@ static inline uint64_t read_body(struct seat *seat, struct body_cursor *cursor, 
                                  uint64_t offset, uint64_t end) {
     while (offset < end) {
         char piece[32 * KIB];
-        int fd;
-        uint64_t count;
-        enum body_state state = body_locate(cursor, offset, &fd, &count);
+        struct file_run run;
+        enum body_state state = body_locate(cursor, offset, &run);
         if (state == BODY_LOST)
             break;
         if (state == BODY_WAIT) {
             reactor_run(&seat->reactor);
             continue;
         }
-        count = MIN(MIN(count, sizeof piece), end - offset);
-        assert_int_equal(pread(fd, piece, count, (off_t)offset), count);
+        uint64_t count = MIN(MIN(run.length, sizeof piece), end - offset);
+        assert_int_equal(pread(run.fd, piece, count, (off_t)run.offset), count);
         assert_true(is_body(serial, offset, (struct span){piece, count}));
         offset += count;
     }
     return offset;
 }
 
-/* The serial of the body that is served whole, or 0. A wrong byte fails the test. */
+/* A wrong byte fails the test. */
+static inline bool is_served_whole(struct seat *seat, const struct entry *entry) {
+    if (!entry->length)
+        return true;
+    if (!entry_body_is_small(entry)) {
+        struct body_cursor cursor;
+        assert_true(body_open(&cursor, store_body_reader(seat->reader), entry, &seat->wake));
+        uint64_t got = read_body(seat, &cursor, entry->body_serial, 0, entry->length);
+        body_close(&cursor);
+        return got == entry->length;
+    }
+    struct small_body_cursor cursor = {0};
+    struct span bytes = {0};
+    while (small_body_read(&cursor, store_small_body_reader(seat->reader), entry, &seat->wake,
+                           &bytes) == BODY_WAIT)
+        reactor_run(&seat->reactor);
+    assert_true(is_body(entry->body_serial, 0, bytes));
+    small_body_close(&cursor);
+    return bytes.length == entry->length;
+}
+
+/* The serial of the body that is served whole, or 0. */
 static inline uint64_t served_at(struct seat *seat, const char *url, struct variant variant) {
     struct entry_copy *found;
     if (find(seat, url, variant, &found) != STORE_FOUND)
         return 0;
-    uint64_t serial = found->entry.body_serial, length = found->entry.length;
-    uint64_t got = found->body.length;
     assert_true(span_equal(found->entry.url, span_of(url)));
-    assert_true(is_body(serial, 0, found->body));
-    if (entry_body_is_file(&found->entry)) {
-        struct body_cursor cursor;
-        assert_true(
-            body_open(&cursor, store_body_reader(seat->reader), &found->entry, &seat->wake));
-        got = read_body(seat, &cursor, serial, 0, length);
-        body_close(&cursor);
-    }
+    uint64_t serial = is_served_whole(seat, &found->entry) ? found->entry.body_serial : 0;
     free(found);
-    return got == length ? serial : 0;
+    return serial;
+}
+
+/* What is stored for the URL, without its texts. It counts as a hit. */
+static inline struct entry entry_of(const char *url) {
+    struct entry_copy *found;
+    assert_int_equal(find(&main_seat, url, (struct variant){0}, &found), STORE_FOUND);
+    struct entry entry = found ? found->entry : (struct entry){0};
+    free(found);
+    entry.url = span_of(url);
+    entry.head = entry.vary = SPAN("");
+    return entry;
+}
+
+static inline void write_file(const char *path, off_t offset, const char *text) {
+    int fd = open(path, O_WRONLY | O_CREAT, 0600);
+    assert_int_equal(pwrite(fd, text, strlen(text), offset), strlen(text));
+    close(fd);
 }
 
 static inline uint64_t served(const char *url) {

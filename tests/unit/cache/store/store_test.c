@@ -1,4 +1,6 @@
 /* Putting, finding, updating, removing and listing. */
+#include <sys/stat.h>
+
 #include "tests/unit/cache/store/rig.h"
 
 static const uint64_t lengths[] = {0, 1, 2000, 4096, LARGE - 1, LARGE, MIB, 3 * MIB + 5};
@@ -189,7 +191,7 @@ TEST(a_long_purge_lets_later_changes_by_and_spares_later_fetches) {
     assert_int_equal(await_change(&long_one).objects, COUNT);
     assert_true(figures().objects == 1 && served("http://a.test/z") == later);
     for (size_t i = 0; i < COUNT; i += 7)
-        put(url_of(i), 1); /* while the tickets of their former entries are being removed */
+        put(url_of(i), 1); /* while the queue records of their former entries are being removed */
     rig_reopen(32 * MIB);
     assert_true(figures().objects == 1 + howmany(COUNT, 7) && figures().bytes == figures().objects);
     for (size_t i = 0; i < COUNT; i++)
@@ -224,9 +226,8 @@ TEST(a_lookup_sees_what_was_committed_since_the_last_in_the_same_pass) {
     struct store_query query = {.key = &key, .prefetched = true};
     for (uint64_t length = 1; length < 4; length++) {
         struct entry entry;
-        struct span body;
         uint64_t serial = put(url_of(0), length);
-        assert_int_equal(store_find(main_seat.reader, &query, &entry, &body), STORE_FOUND);
+        assert_int_equal(store_find(main_seat.reader, &query, &entry), STORE_FOUND);
         assert_int_equal(entry.serial, serial);
     }
 }
@@ -243,10 +244,9 @@ static void count_copy(struct store_borrower *borrower) {
 static void find_and_borrow(struct counting_borrower *counting) {
     struct store_key key;
     struct entry entry;
-    struct span body;
     assert_true(store_key_make(&key, span_of(url_of(0))));
     struct store_query query = {.key = &key, .prefetched = true};
-    assert_int_equal(store_find(main_seat.reader, &query, &entry, &body), STORE_FOUND);
+    assert_int_equal(store_find(main_seat.reader, &query, &entry), STORE_FOUND);
     *counting = (struct counting_borrower){.borrower.copy_out = count_copy};
     store_borrow(main_seat.reader, &counting->borrower);
 }
@@ -277,17 +277,19 @@ TEST(a_reader_that_is_held_up_does_not_inflate_the_database) {
     put(url_of(0), 10);
     struct store_key key;
     struct entry entry;
-    struct span body;
     pthread_t thread;
     assert_true(store_key_make(&key, span_of(url_of(0))));
     struct store_query query = {.key = &key, .prefetched = true};
-    assert_int_equal(store_find(main_seat.reader, &query, &entry, &body), STORE_FOUND);
+    assert_int_equal(store_find(main_seat.reader, &query, &entry), STORE_FOUND);
     pthread_create(&thread, NULL, put_many, NULL);
     usleep(200000); /* the hold-up */
-    assert_true(is_body(entry.body_serial, 0, body));
+    assert_true(span_equal(entry.url, span_of(url_of(0))) &&
+                span_starts_with(entry.head, SPAN("HTTP")));
     reactor_drain(&main_seat.reactor);
     pthread_join(thread, NULL);
-    assert_in_range(figures().disk_bytes, 0, MIB * 3 / 4);
+    struct stat database;
+    assert_int_equal(stat(path_of(FOLDER_DATABASE), &database), 0);
+    assert_in_range(database.st_size, 0, MIB / 4);
 }
 
 TEST(after_a_restart_entries_are_cold_until_a_worker_has_read_them) {
@@ -295,13 +297,11 @@ TEST(after_a_restart_entries_are_cold_until_a_worker_has_read_them) {
     rig_reopen(32 * MIB);
     struct store_key key;
     struct entry entry;
-    struct span body;
     struct store_prefetch abandoned;
     struct task never = {0};
     assert_true(store_key_make(&key, span_of(url_of(0))));
-    assert_int_equal(
-        store_find(main_seat.reader, &(struct store_query){.key = &key}, &entry, &body),
-        STORE_COLD);
+    assert_int_equal(store_find(main_seat.reader, &(struct store_query){.key = &key}, &entry),
+                     STORE_COLD);
     assert_true(store_prefetch(main_seat.reader, &key, &abandoned, &never));
     store_prefetch_cancel(&abandoned);
     assert_true(served(url_of(0)));

@@ -41,21 +41,21 @@ TEST(the_size_holds_from_small_objects_to_large_ones_and_back) {
     }
 }
 
-TEST(a_scan_leaves_the_hot_objects_in_both_tiers) {
+TEST(a_scan_leaves_the_hot_objects_in_files_and_in_segments) {
     enum { HOT = 10 };
     static const uint64_t lengths[] = {LARGE, 8000};
     rig_reopen(4 * MIB);
-    for (size_t tier = 0; tier < COUNT_OF(lengths); tier++) {
+    for (size_t kind = 0; kind < COUNT_OF(lengths); kind++) {
         /* A download that takes much of the room must not make the scan's objects count as huge. */
         static char zeros[1700 * KIB];
         struct spool *download = store_spool_new(store, store_next_serial(store));
-        assert_true(spool_append(download, &(struct iovec){zeros, tier ? 1 : sizeof zeros}, 1));
+        assert_true(spool_append(download, &(struct iovec){zeros, kind ? 1 : sizeof zeros}, 1));
         for (size_t i = 0; i < HOT; i++)
-            put(url_of(i), lengths[tier]);
+            put(url_of(i), lengths[kind]);
         for (size_t i = 0; i < HOT; i++)
             assert_true(served(url_of(i)));
-        for (size_t i = HOT; i < 8 * MIB / lengths[tier]; i++)
-            put(url_of(i), lengths[tier]);
+        for (size_t i = HOT; i < 8 * MIB / lengths[kind]; i++)
+            put(url_of(i), lengths[kind]);
         assert_false(served(url_of(HOT)));
         for (size_t i = 0; i < HOT; i++)
             assert_true(served(url_of(i)));
@@ -91,12 +91,6 @@ TEST(raising_the_size_keeps_everything_and_lowering_it_takes_effect) {
     assert_true(served(url_of(1)));
 }
 
-static void write_file(const char *path, off_t offset, const char *text) {
-    int fd = open(path, O_WRONLY | O_CREAT, 0600);
-    assert_int_equal(pwrite(fd, text, strlen(text), offset), strlen(text));
-    close(fd);
-}
-
 TEST(identity_and_clock_go_on_and_orphans_are_swept) {
     uint8_t secret[STORE_SECRET_SIZE];
     char suffix[16];
@@ -119,24 +113,32 @@ TEST(a_folder_in_use_or_of_another_format_is_refused) {
     put(url_of(0), 10);
     assert_null(store_open(&options));
     rig_close();
-    static const char *const formats[] = {"Larder cache, format 2\n", "something else"};
+    static const char *const formats[] = {"Larder cache, format 3\n", "something else"};
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
         write_file(path_of("format"), 0, formats[i]);
         assert_null(store_open(&options));
     }
     unlink(path_of("format"));
     assert_null(store_open(&options));
-    write_file(path_of("format"), 0, "Larder cache, format 1\n");
+    write_file(path_of("format"), 0, "Larder cache, format 2\n");
     rig_open(32 * MIB);
     assert_true(served(url_of(0)));
+}
+
+static char *read_database(size_t *size) {
+    int fd = open(path_of(FOLDER_DATABASE), O_RDONLY);
+    *size = (size_t)lseek(fd, 0, SEEK_END);
+    char *file = malloc(*size);
+    assert_int_equal(pread(fd, file, *size, 0), *size);
+    close(fd);
+    return file;
 }
 
 /* Changes every copy of these bytes in the database's file. */
 static void damage_database_at(struct span bytes) {
     int fd = open(path_of(FOLDER_DATABASE), O_RDWR);
-    size_t size = (size_t)lseek(fd, 0, SEEK_END), copies = 0;
-    char *file = malloc(size);
-    assert_int_equal(pread(fd, file, size, 0), size);
+    size_t size, copies = 0;
+    char *file = read_database(&size);
     for (char *at; (at = memmem(file, size, bytes.data, bytes.length)); copies++)
         *at ^= 1;
     assert_true(copies > 0 && pwrite(fd, file, size, 0) == (ssize_t)size);
@@ -150,11 +152,10 @@ TEST(a_damaged_record_is_dropped_and_can_be_stored_again) {
     headless.head = SPAN("a head like no other");
     assert_true(put_entry(&headless) && put_entry(&bodiless));
     uint64_t sound = put(url_of(0), 10);
+    struct entry placed = entry_of("http://a.test/body");
     rig_close();
-    char *body = make_body(&bodiless);
     damage_database_at(headless.head);
-    damage_database_at((struct span){body, 5000});
-    free(body);
+    write_file(segment_path(placed.segment), placed.segment_offset + 4000, "damage");
     rig_open(32 * MIB);
     assert_true(!served("http://a.test/head") && !served("http://a.test/body"));
     assert_eventually(figures().damaged == 2);
@@ -169,17 +170,23 @@ TEST(a_damaged_record_is_dropped_and_can_be_stored_again) {
     assert_int_equal(served("http://a.test/head"), again);
 }
 
-TEST(a_damaged_count_of_pages_is_not_believed) {
-    struct entry entry = new_entry(url_of(0), 5000);
+TEST(a_damaged_count_of_pages_is_not_believed_and_the_store_mends_itself) {
+    static char head[5000] = "a long head";
+    struct entry entry = new_entry(url_of(0), 10);
+    entry.head = (struct span){head, sizeof head};
     assert_true(put_entry(&entry));
     rig_close();
-    char *body = make_body(&entry), before_body[9] = {0}; /* the count's top byte, and the body */
-    memcpy(before_body + 1, body, 8);
-    free(body);
-    damage_database_at((struct span){before_body, sizeof before_body});
+    /* The record is on a page of its own, whose count of pages ends at the sixteenth byte. */
+    size_t size, page = (size_t)getpagesize();
+    char *file = read_database(&size), *text = memmem(file, size, head, strlen(head));
+    write_file(path_of(FOLDER_DATABASE), (off_t)((size_t)(text - file) / page * page + 15), "\1");
+    free(file);
     rig_open(32 * MIB);
     purge(SELECT_ALL, "");
-    assert_true(!served(url_of(0)) && access(path_of(FOLDER_DAMAGE_MARKER), F_OK) == 0);
+    assert_int_equal(served(url_of(0)), 0);
+    assert_eventually(access(path_of(FOLDER_SET_ASIDE), F_OK) == 0 && store_is_accepting(store));
+    uint64_t again = put(url_of(0), 10);
+    assert_true(served(url_of(0)) == again && figures().objects == 1 && figures().damaged == 1);
 }
 
 TEST(a_damaged_or_cut_or_missing_or_swapped_file_drops_its_entry) {
@@ -232,14 +239,18 @@ TEST(a_disk_that_refuses_costs_only_storing_and_storing_resumes) {
     setrlimit(RLIMIT_FSIZE, &limited);
     struct entry entry = new_entry(url_of(2), 4 * MIB);
     bool large_refused = !put_entry(&entry);
+    entry = new_entry(url_of(2), MIB);
+    bool medium_refused = !put_entry_by(&entry, false);
+    static char long_head[60000];
     size_t number = 3;
-    do
-        entry = new_entry(url_of(number++), 60000);
-    while (put_entry(&entry) && number < 100);
+    do {
+        entry = new_entry(url_of(number++), 10);
+        entry.head = (struct span){long_head, sizeof long_head};
+    } while (put_entry(&entry) && number < 100);
     struct store_change purged = run_change(removal(SELECT_URL, url_of(1)));
     setrlimit(RLIMIT_FSIZE, &unlimited);
 
-    assert_true(large_refused && number < 100 && figures().write_failures >= 2);
+    assert_true(large_refused && medium_refused && number < 100 && figures().write_failures >= 3);
     assert_true(!purged.failed && !served(url_of(1)) && served(url_of(0)) == kept);
     assert_eventually(store_is_accepting(store));
     put(url_of(2), 4 * MIB);
@@ -250,13 +261,13 @@ TEST(a_disk_that_refuses_costs_only_storing_and_storing_resumes) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(the_size_holds_from_small_objects_to_large_ones_and_back),
-        RIG_TEST(a_scan_leaves_the_hot_objects_in_both_tiers),
+        RIG_TEST(a_scan_leaves_the_hot_objects_in_files_and_in_segments),
         RIG_TEST(the_order_of_the_queues_survives_a_restart),
         RIG_TEST(raising_the_size_keeps_everything_and_lowering_it_takes_effect),
         RIG_TEST(identity_and_clock_go_on_and_orphans_are_swept),
         RIG_TEST(a_folder_in_use_or_of_another_format_is_refused),
         RIG_TEST(a_damaged_record_is_dropped_and_can_be_stored_again),
-        RIG_TEST(a_damaged_count_of_pages_is_not_believed),
+        RIG_TEST(a_damaged_count_of_pages_is_not_believed_and_the_store_mends_itself),
         RIG_TEST(a_damaged_or_cut_or_missing_or_swapped_file_drops_its_entry),
         RIG_TEST(a_damaged_database_is_set_aside_and_its_files_are_swept),
         RIG_TEST(a_disk_that_refuses_costs_only_storing_and_storing_resumes),
