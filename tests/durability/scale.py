@@ -18,6 +18,7 @@ from trials.goods import KIB, MIB, Figures, Warehouse, cache_of, fetch, pid_of, 
 from workloads import WORKLOADS
 
 KEYS = pathlib.Path(__file__).with_name("keys.lua")
+STRIDE = 618031  # as in keys.lua
 
 
 def _server(larder: Larder) -> Server:
@@ -36,10 +37,17 @@ def _load(larder: Larder, url: str, count: int) -> Iterator[None]:
             wrk.send_signal(signal.SIGINT)
 
 
-def _load_until(larder: Larder, url: str, count: int, figure: str) -> None:
+def nth_url(url: str, count: int, turn: int) -> str:
+    """What keys.lua asks for in that turn."""
+    number = turn * STRIDE % count
+    return f"{url}?{number % 10}/{number}"
+
+
+def load_until(larder: Larder, url: str, count: int, figure: str, target: int) -> None:
+    """Asks for that many URLs, over and over, until a figure of /api/stats reaches the target."""
     with _load(larder, url, count):
         latest, progress_at = 0, time.monotonic()
-        while (now := larder.stats()[figure]) < count:
+        while (now := larder.stats()[figure]) < target:
             if now > latest:
                 latest, progress_at = now, time.monotonic()
             assert time.monotonic() < progress_at + 30, f"stuck at {now} {figure}"
@@ -75,12 +83,12 @@ def million_objects(start: Callable[..., Larder], count: int) -> Figures:
             return (_server(many).heap_bytes() - _server(few).heap_bytes()) / (count - few_count)
 
         for larder, size in sides:
-            _load_until(larder, url, size, "objects")
+            load_until(larder, url, size, "objects", size)
         time.sleep(12)  # Larder gives free memory back within ten seconds of a burst
         figures = {"objects": count, "heap an object once stored, B": heap_per_object()}
         for larder, size in sides:
             figures["start to first hit, s"] = _restart(larder, url + "?9/999")
-            _load_until(larder, url, size, "hits")
+            load_until(larder, url, size, "hits", size)
         figures["heap an object after a restart, B"] = heap_per_object()
         rounds = [[_hit_rate(larder, url, size) for larder, size in sides] for _ in range(5)]
     figures["hits a CPU second"] = statistics.median(rates[1] for rates in rounds)
