@@ -149,6 +149,8 @@ static bool is_removed_by(const struct store_change *change, const struct entry 
 bool apply_removal(struct batch *batch, const struct store_change *change,
                    struct removal_progress *removal) {
     bool erases = change->action == STORE_REMOVE;
+    if (erases && change->selector.kind != SELECT_URL)
+        segments_remove_empty(batch);
     while (change->selector.kind == SELECT_URL || batch_has_room(batch)) {
         struct scan_item item;
         if (!next_item(batch, &removal->scan, &item))

@@ -135,3 +135,9 @@ void segments_release(struct batch *batch, const struct queue_record *queued, bo
     sealed.bodies--;
     settle(batch, queue, &sealed);
 }
+
+void segments_remove_empty(struct batch *batch) {
+    for (enum s3fifo_queue queue = 0; queue < S3FIFO_QUEUES; queue++)
+        if (!totals_of(batch, queue)->open.bodies)
+            seal(batch, queue);
+}

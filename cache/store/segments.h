@@ -22,5 +22,7 @@ bool segments_copy_forward(struct batch *batch, struct entry *entry);
 /* Gives up the body that a queue record names. An open segment that this leaves empty is kept if
  * `spares_open`: a request that has just removed an entry may be about to send its body. */
 void segments_release(struct batch *batch, const struct queue_record *queued, bool spares_open);
+/* Removes the segments that were kept so. */
+void segments_remove_empty(struct batch *batch);
 
 #endif

@@ -36,6 +36,13 @@ TEST(bodies_share_a_segment_also_across_a_restart_and_it_goes_with_the_last) {
     segment = entry_of(url_of(4)).segment;
     purge(SELECT_ALL, "");
     assert_eventually(!exists(segment_path(segment)));
+
+    put(url_of(0), 10);
+    segment = entry_of(url_of(0)).segment;
+    purge(SELECT_URL, url_of(0));
+    assert_true(exists(segment_path(segment))); /* it is still open */
+    purge(SELECT_ALL, "");
+    assert_false(exists(segment_path(segment)));
 }
 
 TEST(a_body_that_eviction_has_moved_is_found_by_the_entry_from_before) {
