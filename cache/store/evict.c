@@ -87,9 +87,11 @@ static bool must_evict(struct batch *batch, uint64_t head_bytes, uint64_t body_b
         batch->ledger.to_shed = 0;
         return false;
     }
-    return batch->ledger.to_shed ||
-           bytes_in(batch, S3FIFO_SMALL) + bytes_in(batch, S3FIFO_MAIN) + body_bytes >
-               batch->allowance.bodies ||
+    /* With nothing to add, there is time to finish the segment, and so to come within the size. */
+    uint64_t bytes = head_bytes || batch->adds
+                         ? bytes_in(batch, S3FIFO_SMALL) + bytes_in(batch, S3FIFO_MAIN)
+                         : totals_disk_bytes(&batch->ledger.totals);
+    return batch->ledger.to_shed || bytes + body_bytes > batch->allowance.bodies ||
            database_live_bytes(batch->on.database, batch->txn) + head_bytes > batch->allowance.map;
 }
 

@@ -169,6 +169,8 @@ static void inspect(struct keeper *keeper) {
     else if (!folder_declares_format(keeper->folder))
         folder_restore(keeper->folder);
     quota_set_fixed(keeper->on.quota, fixed_use(keeper), false);
+    if (database_is_attached(database) && quota_used(keeper->on.quota) > keeper->on.quota->size)
+        inbox_ask_for_room(keeper->inbox, false);
     compact_if_due(keeper);
 }
 

@@ -65,8 +65,11 @@ TEST(a_body_that_eviction_has_moved_is_found_by_the_entry_from_before) {
 static size_t deleted_files_held(void) {
     size_t count = 0;
     struct stat file;
-    for (int fd = 3; fd < 1024; fd++)
-        count += fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && !file.st_nlink;
+    for (int fd = 3; fd < 1024; fd++) {
+        char path[32]; /* by name, since another thread may be closing it */
+        snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+        count += stat(path, &file) == 0 && S_ISREG(file.st_mode) && !file.st_nlink;
+    }
     return count;
 }
 
