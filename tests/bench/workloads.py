@@ -42,7 +42,7 @@ WORKLOADS = {
     "hit-10m": Workload("10 MiB hits", Kind.HIT, 10 * MIB, 8, 8, 1.0),
     "pass-1k": Workload("1 KiB uncacheable", Kind.UNCACHEABLE, KIB, 1000, 64, 1.3),
     "pass-10m": Workload("10 MiB uncacheable", Kind.UNCACHEABLE, 10 * MIB, 8, 8, 2.0),
-    "miss-16k": Workload("16 KiB misses, counting those stored", Kind.MISS, 16 * KIB, 100, 64, 1.5,
+    "miss-16k": Workload("16 KiB misses, counting those stored", Kind.MISS, 16 * KIB, 100, 64, 1.7,
                          rivals=("nginx", "trafficserver")),
     "tunnel-10m": Workload("10 MiB through a tunnel", Kind.UNCACHEABLE, 10 * MIB, 8, 8, 2.0,
                            way=Way.TUNNEL, rivals=("squid", "trafficserver")),

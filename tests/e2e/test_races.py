@@ -141,7 +141,7 @@ def test_an_earlier_fetch_does_not_replace_a_newer_entry(start, origin, gate, fi
         assert (hit.outcome, hit.body, hit["ETag"], hit["X-Late"]) == ("hit", b"new", '"two"', None)
 
 
-@cases("size, count", in_the_map=(60_000, 150), in_a_file=(12_000_000, 1))
+@cases("size, count", in_a_segment=(60_000, 150), in_a_file=(12_000_000, 1))
 def test_a_slow_reader_keeps_its_bytes_when_the_space_is_reused(larder, origin, size, count):
     old, new = noise(size, 1), noise(size, 2)
     url = origin.serve(fresh(old), fresh(new))

@@ -7,7 +7,7 @@ from harness import Origin, Reply, cases, fresh, noise, stale
 EARLIER, MODIFIED, LATER = (f"Wed, 01 Jan 2020 00:00:0{second} GMT" for second in (1, 2, 3))
 
 
-@cases("size", in_the_map=1000, in_a_file=300_000)
+@cases("size", in_a_segment=1000, in_a_file=300_000)
 def test_a_304_refreshes_the_head_and_keeps_the_body(larder, origin, size):
     url = origin.serve(stale(noise(size), last_modified=MODIFIED, x_kept="1", x_changed=["1", "1"]),
                        fresh(status=304, etag='"one"', content_length=0, x_changed="2", x_new="2"))
