@@ -54,14 +54,16 @@ static void withdraw_promise(struct quota *quota, const struct room *room) {
 /* Large bodies may have whatever is free. Beyond that they share half of the cache, unless one is
  * alone. Small ones have an eighth of their own, so that two long downloads cannot keep them out.
  */
-static bool may_promise(const struct quota *quota, struct room *wanted) {
+static bool may_promise(const struct quota *quota, struct room *wanted, bool is_growing) {
     uint64_t bytes = wanted->promised, to_large = quota->promised - quota->promised_to_small;
     uint64_t unevictable = quota->fixed + quota->map + quota->promised + bytes;
     wanted->is_small =
         bytes <= quota->size / 64 && quota->promised_to_small + bytes <= quota->size / 8;
+    /* One that grows would otherwise take the last free byte, and leave small ones to evict. */
+    uint64_t spare = is_growing ? quota->size / 8 : 0;
     return unevictable <= hard_limit(quota) &&
            (wanted->is_small || !to_large || to_large + bytes <= quota->size / 2 ||
-            unevictable + quota->bodies <= quota->size);
+            unevictable + quota->bodies + spare <= quota->size);
 }
 
 bool quota_promise(struct quota *quota, struct room *room, uint64_t bytes) {
@@ -70,7 +72,7 @@ bool quota_promise(struct quota *quota, struct room *room, uint64_t bytes) {
     struct room wanted = {.promised = bytes, .taken = room->taken};
     pthread_mutex_lock(&quota->lock);
     withdraw_promise(quota, room);
-    bool is_granted = may_promise(quota, &wanted);
+    bool is_granted = may_promise(quota, &wanted, room->promised > 0);
     if (is_granted)
         *room = wanted;
     quota->promised += room->promised;

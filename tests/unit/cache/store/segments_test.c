@@ -157,6 +157,18 @@ TEST(arriving_bodies_get_what_is_free_or_half_and_leave_room_for_small_ones) {
     }
 }
 
+TEST(a_growing_body_leaves_free_room_for_small_ones) {
+    struct spool *other = store_spool_new(store, store_next_serial(store));
+    struct spool *growing = store_spool_new(store, store_next_serial(store));
+    assert_true(spool_promise(other, 12 * MIB));
+    uint64_t length = 0;
+    while (spool_promise(growing, length + MIB))
+        length += MIB;
+    assert_int_equal(length, 15 * MIB); /* of 32 */
+    spool_release(other);
+    spool_release(growing);
+}
+
 static uint64_t database_size(void) {
     struct stat database;
     return stat(path_of(FOLDER_DATABASE), &database) == 0 ? (uint64_t)database.st_size : 0;
@@ -198,6 +210,7 @@ int main(void) {
         RIG_TEST(small_objects_that_come_again_displace_large_ones_that_do_not),
         RIG_TEST(only_what_was_evicted_is_remembered_as_such),
         RIG_TEST(arriving_bodies_get_what_is_free_or_half_and_leave_room_for_small_ones),
+        RIG_TEST(a_growing_body_leaves_free_room_for_small_ones),
         RIG_TEST(the_database_gives_its_room_back_when_small_objects_have_gone),
         RIG_TEST(what_was_begun_before_the_folder_was_deleted_is_not_stored_after),
     };
