@@ -83,6 +83,12 @@ static inline bool ascii_is_letter(char c) {
     return ascii_lower(c) >= 'a' && ascii_lower(c) <= 'z';
 }
 
+/* In the order of their bytes, with a prefix before what it begins. */
+static inline bool span_precedes(struct span a, struct span b) {
+    int order = memcmp(a.data, b.data, a.length < b.length ? a.length : b.length);
+    return order < 0 || (order == 0 && a.length < b.length);
+}
+
 bool bytes_equal_nocase(const char *a, const char *b, size_t length);
 
 /* Equal but for ASCII letter case. Most names come in their usual case, so that is tried first. */

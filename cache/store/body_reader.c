@@ -103,13 +103,9 @@ static struct body_file *new_file(struct body_reader *reader, size_t note_count,
     return file;
 }
 
-static struct span key_of(const uint64_t *serial) {
-    return (struct span){(const char *)serial, sizeof *serial};
-}
-
 /* A body that has been moved must not keep its former segment on the disk by being popular. */
 static struct body_file *find_file(struct body_reader *reader, const struct entry *entry) {
-    struct table_item *item = table_find(&reader->by_serial, key_of(&entry->body_serial));
+    struct table_item *item = table_find(&reader->by_serial, serial_as_key(&entry->body_serial));
     struct body_file *file = item ? OWNER_OF(item, struct body_file, item) : NULL;
     if (!file || file->body.segment >= entry->segment)
         return file;
@@ -132,7 +128,7 @@ static struct body_file *file_for_entry(struct body_reader *reader, const struct
             return NULL;
         file->body = stored_body_of(entry, (char *)&file->notes[file->note_count]);
         file->listed = true;
-        table_add(&reader->by_serial, &file->item, key_of(&file->body.serial));
+        table_add(&reader->by_serial, &file->item, serial_as_key(&file->body.serial));
     }
     file->body.entry_serial = MAX(file->body.entry_serial, entry->serial);
     return file;

@@ -16,6 +16,10 @@
 /* The map is far larger than the file will be, since a full map refuses even deletions. */
 #define MAP_HEADROOM (256 * MIB)
 
+bool database_error_is_full_disk(int error) {
+    return error == ENOSPC || error == EDQUOT || error == EIO; /* LMDB's word for a short write */
+}
+
 bool database_error_is_damage(int error) {
     if (error == MDB_NOTFOUND || error == MDB_PANIC)
         return false;

@@ -52,6 +52,7 @@ int database_compact(struct database *database);
 /* Renames a database's file as damaged, with a warning. */
 int database_set_aside(const struct folder *folder, const char *name, const char *reason);
 
+bool database_error_is_full_disk(int error);
 bool database_error_is_damage(int error);
 /* Any thread. If the error means damage, the database is broken from now on. It may block. */
 void database_note_error(struct database *database, int error);

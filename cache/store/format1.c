@@ -153,10 +153,8 @@ static bool move(struct walk *walk, MDB_cursor_op how) {
     if ((walk->error = database_move(walk->cursor, how, &walk->key, &walk->record)))
         return false;
     /* Keys out of order would send the walk round for ever. */
-    int order = memcmp(before.data, walk->key.data,
-                       MIN(MIN(before.length, walk->key.length), FORMAT1_KEY_LIMIT));
-    if (!walk->key.length || walk->key.length > FORMAT1_KEY_LIMIT || order > 0 ||
-        (!order && before.length + (how == MDB_NEXT) > walk->key.length)) {
+    if (!walk->key.length || walk->key.length > FORMAT1_KEY_LIMIT ||
+        (how == MDB_NEXT ? !span_precedes(before, walk->key) : span_precedes(walk->key, before))) {
         walk->error = MDB_CORRUPTED;
         return false;
     }

@@ -40,10 +40,6 @@ struct keeper {
     struct counter lost_databases;
 };
 
-static bool is_full(int error) {
-    return error == ENOSPC || error == EDQUOT || error == EIO; /* LMDB's word for a short write */
-}
-
 static void complain(struct keeper *keeper, int error) {
     if (error == keeper->last_error)
         return;
@@ -243,7 +239,7 @@ static int open_first(struct keeper *keeper) {
         return error;
     error = open_database(keeper, &state);
     /* A migration can wait for room, since the old database has said which cache this is. */
-    if (error && !(keeper->migration && is_full(error)))
+    if (error && !(keeper->migration && database_error_is_full_disk(error)))
         return error;
     run_begin(keeper->on.run, state.run ? &state : &old, keeper->folder);
     keeper->last_error = error;

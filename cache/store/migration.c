@@ -18,9 +18,8 @@
 /* Its records in the new database's table `meta`, all of which begin with the prefix. */
 #define KEY_PREFIX "migration "
 #define NEXT_KEY SPAN(KEY_PREFIX "next") /* the key of the next entry to move */
-#define PURGE_PREFIX                                                                               \
-    KEY_PREFIX "purge " /* and a selector's kind and key; the record is its text                   \
-                         */
+/* A selector's kind and key follow, and the record is its text. */
+#define PURGE_PREFIX KEY_PREFIX "purge "
 #define PURGE_KEY_SIZE (sizeof PURGE_PREFIX + STORE_KEY_LIMIT)
 #define BEYOND_ALL SPAN("\xff")
 
@@ -153,17 +152,14 @@ static void note_removal(const struct migration *migration, struct batch *batch,
         return;
     struct count count = {batch, change, SPAN("")};
     if (selector->kind == SELECT_URL)
-        count.range = span_first(record_key_make(&url, text.text, &(struct variant){0}),
-                                 text.text.length + 1);
+        count.range = record_key_make(&url, text.text, &(struct variant){0});
     else if (selector->kind == SELECT_PREFIX)
         count.range = span_first(selector->text, STORE_KEY_CUT);
     /* The pages before the next key are gone. */
     struct span next = read_next_key(batch, storage);
-    int order = memcmp(next.data, count.range.data, MIN(next.length, count.range.length));
-    bool starts_at_next = order > 0 || (!order && next.length > count.range.length);
+    struct span from = span_precedes(count.range, next) ? next : count.range;
     if (!batch->error && !span_equal(next, BEYOND_ALL))
-        format1_walk(&migration->old, starts_at_next ? next : count.range, NULL, count_entry,
-                     &count);
+        format1_walk(&migration->old, from, NULL, count_entry, &count);
     char room[PURGE_KEY_SIZE];
     if (change->action == STORE_REMOVE)
         batch_put(batch, batch->meta, purge_key(room, selector->kind, text.text), selector->text);
@@ -225,7 +221,7 @@ static void move_some(struct batch *batch, void *context) {
     migration->is_first = !next.length;
     migration->step = MIN(migration->step, MAX(batch->on.quota->batch_budget / 4, SMALLEST_STEP));
     batch->budget = migration->step;
-    bool is_over = span_equal(next, BEYOND_ALL) || format1_has_vanished(&migration->old);
+    bool is_over = span_equal(next, BEYOND_ALL) || migration_is_given_up(migration);
     int error =
         is_over ? MDB_NOTFOUND
                 : format1_walk(&migration->old, next, &migration->passed, move_entry, migration);

@@ -176,8 +176,7 @@ void quota_note_failure(struct quota *quota, int error) {
     bool is_news = quota_is_accepting(quota);
     quota->last_failure = now;
     quota->paused_until = now + PAUSE;
-    /* LMDB reports a short write as EIO. */
-    quota->is_refused |= error == ENOSPC || error == EDQUOT || error == EIO;
+    quota->is_refused |= database_error_is_full_disk(error);
     pthread_mutex_unlock(&quota->lock);
     if (is_news)
         inbox_ask_for_room(quota->inbox, false);

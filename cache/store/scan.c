@@ -14,11 +14,6 @@ static void set_key(struct scan_key *key, struct span bytes) {
     key->length = span_place(bytes, &cursor).length;
 }
 
-static bool precedes(struct span a, struct span b) {
-    int order = memcmp(a.data, b.data, MIN(a.length, b.length));
-    return order < 0 || (order == 0 && a.length < b.length);
-}
-
 bool scan_start(struct scan *scan, const struct selector *selector) {
     scan->selector = *selector;
     scan->range.length = 0;
@@ -67,7 +62,7 @@ int scan_next(struct scan *scan, MDB_cursor *entries, struct scan_item *item) {
     if (error)
         return error;
     /* Keys out of order would send the scan round for ever. */
-    if (item->key.length > RECORD_KEY_LIMIT || precedes(item->key, from))
+    if (item->key.length > RECORD_KEY_LIMIT || span_precedes(item->key, from))
         return MDB_CORRUPTED;
     if (!span_starts_with(item->key, span_of_key(&scan->range)))
         return MDB_NOTFOUND;
@@ -91,7 +86,7 @@ bool scan_resume(struct scan *scan, struct span position) {
             return false;
         key.bytes[i] = (char)(high << 4 | low);
     }
-    if (precedes(span_of_key(&scan->next), span_of_key(&key)))
+    if (span_precedes(span_of_key(&scan->next), span_of_key(&key)))
         scan->next = key;
     return true;
 }

@@ -50,10 +50,6 @@ struct small_body_job {
     char url[];
 };
 
-static struct span key_of(const uint64_t *serial) {
-    return (struct span){(const char *)serial, sizeof *serial};
-}
-
 static void release_body(struct small_body *body) {
     if (body && !--body->references)
         free(body);
@@ -68,7 +64,7 @@ static void forget_body(struct expiry *idleness) {
 
 static void keep_body(struct small_body_reader *reader, struct small_body *body) {
     body->references++;
-    table_add(&reader->bodies, &body->item, key_of(&body->serial));
+    table_add(&reader->bodies, &body->item, serial_as_key(&body->serial));
     expiry_start(&reader->idle_bodies, &body->idleness);
     for (reader->memory += sizeof *body + body->length; reader->memory > MEMORY_LIMIT;)
         expiry_queue_expire_oldest(&reader->idle_bodies);
@@ -86,13 +82,13 @@ static void forget_segment(struct expiry *idleness) {
 /* It takes over the descriptor. */
 static void keep_segment(struct small_body_reader *reader, uint64_t serial, int fd) {
     struct open_segment *segment =
-        table_find(&reader->segments, key_of(&serial)) ? NULL : malloc(sizeof *segment);
+        table_find(&reader->segments, serial_as_key(&serial)) ? NULL : malloc(sizeof *segment);
     if (!segment) {
         closer_close(reader->access.closer, fd);
         return;
     }
     *segment = (struct open_segment){.owner = reader, .serial = serial, .fd = fd};
-    table_add(&reader->segments, &segment->item, key_of(&segment->serial));
+    table_add(&reader->segments, &segment->item, serial_as_key(&segment->serial));
     expiry_start(&reader->idle_segments, &segment->idleness);
     if (++reader->segment_count > reader->access.descriptor_limit)
         expiry_queue_expire_oldest(&reader->idle_segments);
@@ -146,7 +142,7 @@ static bool load(struct small_body *body, int fd, uint32_t offset, uint64_t chec
 
 static bool load_at_once(struct small_body_reader *reader, struct small_body *body,
                          const struct entry *entry) {
-    struct table_item *item = table_find(&reader->segments, key_of(&entry->segment));
+    struct table_item *item = table_find(&reader->segments, serial_as_key(&entry->segment));
     if (!item)
         return false;
     struct open_segment *segment = OWNER_OF(item, struct open_segment, item);
@@ -169,7 +165,8 @@ static void destroy_job(struct job *generic) {
         keep_segment(reader, job->stored.segment, job->fd);
     if (job->verdict == BLOCK_DAMAGED)
         stored_body_report_damage(&job->stored, job->access->repair);
-    if (job->verdict == BLOCK_SOUND && !table_find(&reader->bodies, key_of(&job->stored.serial)))
+    if (job->verdict == BLOCK_SOUND &&
+        !table_find(&reader->bodies, serial_as_key(&job->stored.serial)))
         keep_body(reader, job->body);
     release_body(job->body);
     free(job);
@@ -195,7 +192,7 @@ static struct small_body_job *start_job(struct small_body_reader *reader, struct
 
 static void open_cursor(struct small_body_cursor *cursor, struct small_body_reader *reader,
                         const struct entry *entry, struct task *wake) {
-    struct table_item *item = table_find(&reader->bodies, key_of(&entry->body_serial));
+    struct table_item *item = table_find(&reader->bodies, serial_as_key(&entry->body_serial));
     struct small_body *body =
         item ? OWNER_OF(item, struct small_body, item) : new_body(reader, entry);
     if (item) {

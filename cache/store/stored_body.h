@@ -33,6 +33,11 @@ struct stored_body {
     uint64_t entry_serial;
 };
 
+/* For the readers' tables. */
+static inline struct span serial_as_key(const uint64_t *serial) {
+    return (struct span){(const char *)serial, sizeof *serial};
+}
+
 /* The URL is copied to `room`. */
 struct stored_body stored_body_of(const struct entry *entry, char *room);
 
